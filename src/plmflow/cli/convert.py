@@ -1,0 +1,16 @@
+"""`plmflow convert`."""
+
+import sys
+from argparse import Namespace
+
+from plmflow.core.allocation import Allocation
+from plmflow.sources.reader import SourceReader
+from plmflow.sources.writing import as_fasta, as_tsv
+
+
+def run(arguments: Namespace) -> None:
+    write = as_fasta if arguments.format == "fasta" else as_tsv
+    for records in SourceReader(
+        [arguments.file], database=arguments.database, threads=Allocation.for_a_command().threads
+    ):
+        sys.stdout.buffer.write(write(records["identifier"], records["sequence"]))

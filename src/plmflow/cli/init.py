@@ -1,0 +1,130 @@
+"""`plmflow init`."""
+
+import json
+import logging
+import shlex
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+
+from plmflow.core import paths
+from plmflow.core.errors import InputError
+from plmflow.core.locations import is_url, resolve, split_list
+from plmflow.core.releases import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, Release, read_releases
+from plmflow.corpus.validation_set import distinct_sequences
+from plmflow.dag.resources import RESOURCES
+from plmflow.demo.mirror import RELEASES, write_demo_data
+from plmflow.sources.reader import SourceReader
+
+log = logging.getLogger(__name__)
+
+_PRESETS = Path(__file__).with_name("presets")
+_RELEASES = Path("config/releases.tsv")
+_DEMO_MIRROR, _DEMO_VALIDATION = Path("simulated/mirror"), Path("simulated/validation.fasta")
+
+_SNAKEFILE = """from plmflow.core.paths import BUNDLE
+
+
+include: BUNDLE / "workflow" / "Snakefile"
+"""
+
+
+def run(arguments: Namespace) -> None:
+    directory: Path = arguments.directory
+    preset = arguments.preset or ("small" if arguments.releases else "demo")
+    _check_flags(preset, arguments)
+    files = {
+        Path("Snakefile"): _SNAKEFILE,
+        Path(".gitignore"): "/.snakemake/\n/logs/\n/resources/\n/results/\n",
+        paths.CONFIG: _config(preset, arguments.validation),
+        _RELEASES: _table(_releases(preset, arguments.releases)),
+        Path("config/README.md"): (paths.BUNDLE / "config/README.md").read_text(),
+        Path("slurm/config.yaml"): (paths.BUNDLE / "slurm/config.yaml").read_text(),
+        Path("profiles/default/config.yaml"): (
+            paths.BUNDLE / "workflow/profiles/default/config.yaml"
+        ).read_text(),
+        RESOURCES: _resources(preset).read_text(),
+    }
+    if (directory / ".gitignore").exists():
+        del files[Path(".gitignore")]
+    for path in (directory / name for name in files):
+        if path.exists():
+            raise InputError(path, "it exists already, and init overwrites nothing", "Name a new directory.")
+    if directory.exists() and not directory.is_dir():
+        raise InputError(directory, "it is a file", "Name a new directory.")
+    if preset == "demo":
+        write_demo_data(directory / _DEMO_MIRROR, directory / _DEMO_VALIDATION)
+    for name, text in files.items():
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_text(text, encoding="utf-8")
+    log.info(
+        "made a '%s' working directory. Next: cd %s && snakemake -n", preset, shlex.quote(str(directory))
+    )
+
+
+def _check_flags(preset: str, arguments: Namespace) -> None:
+    if preset == "small" and not (arguments.releases and arguments.validation):
+        raise InputError(
+            "--preset small", "it runs on your own files", "Give --releases TSV and --validation FASTA."
+        )
+    if preset == "demo" and (arguments.releases or arguments.validation):
+        raise InputError(
+            "--preset demo", "it simulates its own data", "For your own files, use --preset small."
+        )
+
+
+def _config(preset: str, validation: str | None) -> str:
+    template = paths.BUNDLE / paths.CONFIG if preset == "paper" else _PRESETS / f"{preset}.yaml"
+    text = template.read_text()
+    if not validation:
+        return text
+    location = _absolute(validation, Path(), "--validation")
+    if not is_url(location):
+        distinct_sequences(SourceReader([Path(location)]))
+    # JSON's strings are YAML's too.
+    source_line = f"  source: {json.dumps(location, ensure_ascii=False)}\n"
+    before, section, rest = text.partition("\nvalidation:\n")
+    return before + section + source_line + rest.partition("\n")[2]
+
+
+def _resources(preset: str) -> Path:
+    if preset == "paper":
+        return paths.BUNDLE / "workflow" / RESOURCES
+    return _PRESETS / f"resources-{'swissprot' if preset == 'swissprot' else 'small'}.yaml"
+
+
+def _releases(preset: str, table: Path | None) -> list[Release]:
+    if table:
+        # The files stay where they are: they may be very large.
+        return [
+            release.model_copy(update={"source": _sources(release, table)})
+            for release in read_releases(table)
+        ]
+    if preset == "demo":
+        return [Release(year=year, release=release) for year, release in RELEASES.items()]
+    papers = read_releases(paths.BUNDLE / _RELEASES)
+    return (
+        papers if preset == "paper" else [release.model_copy(update={"records": None}) for release in papers]
+    )
+
+
+def _sources(release: Release, table: Path) -> str:
+    place = f"{table}, year {release.year}"
+    return "; ".join(_absolute(location, table.parent, place) for location in split_list(release.source))
+
+
+def _absolute(location: str, folder: Path, place: str) -> str:
+    resolved = resolve(location, folder.absolute())
+    if not is_url(resolved) and not Path(resolved).is_file():
+        raise InputError(place, f"there is no file {resolved}", "Correct the path.")
+    return resolved
+
+
+def _table(releases: Iterable[Release]) -> str:
+    rows = [release.model_dump() for release in releases]
+    columns = [
+        *REQUIRED_COLUMNS,
+        *(column for column in OPTIONAL_COLUMNS if any(row[column] for row in rows)),
+    ]
+    lines = [columns, *([str(row[column] or "") for column in columns] for row in rows)]
+    return "".join("\t".join(line) + "\n" for line in lines)

@@ -1,0 +1,32 @@
+# The paper's workflow on simulated data, with a tiny model. README.md, beside this file, describes every key.
+# The mirror also holds a release 2025_03: add its line to releases.tsv to see what a new release costs.
+simulated: true
+
+sources:
+  mirrors: [simulated/mirror]
+
+validation:
+  source: simulated/validation.fasta
+
+decontamination:
+  db_size: 1000
+
+model:
+  layers: 2
+  width: 48
+  heads: 3
+  intermediate_size: 192
+  max_length: 128
+
+training:
+  steps: 200
+  warmup_steps: 40
+  decay_steps: 40
+  batch_size: 16
+  learning_rate: 5e-3
+  snapshot_steps: 100
+
+methods:
+  continual:
+  replay:
+  single_year:

@@ -1,0 +1,8 @@
+# What each rule asks for: threads, mem_mb, runtime (minutes) and gpu. A rule takes what it does not set from
+# `default`. None of it changes a result, and a profile's set-threads and set-resources override it.
+default: {threads: 2, mem_mb: 4000, runtime: 60, gpu: 0}
+decontaminate: {threads: 8, mem_mb: 8000}
+# Set gpu to 0 to use CPUs, where a task takes days.
+stable: {threads: 4, mem_mb: 8000, runtime: 240, gpu: 1}
+decay: {threads: 4, mem_mb: 8000, gpu: 1}
+validate: {gpu: 1}

@@ -1,0 +1,27 @@
+# A model that trains on a CPU in minutes, on your own files. README.md, beside this file, describes every key.
+validation:
+  source: validation.fasta
+
+decontamination:
+  # E-values refer to this many sequences. So small a size counts even short fragments as leaks.
+  db_size: 1000
+
+model:
+  layers: 2
+  width: 48
+  heads: 3
+  intermediate_size: 192
+  max_length: 128
+
+training:
+  steps: 200
+  warmup_steps: 40
+  decay_steps: 40
+  batch_size: 16
+  learning_rate: 3e-3
+  snapshot_steps: 100
+
+methods:
+  continual:
+  replay:
+  single_year:

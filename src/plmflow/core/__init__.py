@@ -1,0 +1,1 @@
+"""Settings, contracts, digests, fingerprints, atomic writes and errors: what every stage shares."""

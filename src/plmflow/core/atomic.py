@@ -1,0 +1,85 @@
+"""Writes that are seen whole or not at all, even after a kill or a full disk."""
+
+import errno
+import fcntl
+import logging
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a draft path, which becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield draft
+        _flush(draft)
+        draft.replace(path)
+        _flush(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Delete what killed writers left. Only the holder of the folder's lock may call this."""
+    for draft in folder.glob(".*.partial"):
+        draft.unlink()
+
+
+def write_if_changed(path: Path, text: str) -> None:
+    """Leave an equal file alone, so that Snakemake sees no change."""
+    if not path.is_file() or path.read_bytes() != text.encode():
+        with replacing(path) as draft:
+            draft.write_bytes(text.encode())
+
+
+def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
+    """Unless `folder` exists, have `fill` write its contents elsewhere, then move them into place."""
+    if folder.exists():
+        return
+    with locked(folder):
+        if folder.exists():
+            return
+        draft = folder.with_name(f".{folder.name}.partial")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        try:
+            fill(draft)
+            for path in [*draft.rglob("*"), draft]:
+                _flush(path)
+            draft.rename(folder)
+            _flush(folder.parent)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the only writer of `folder`. The system releases the lock if the process dies."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with folder.with_name(f".{folder.name}.lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            log.info("waiting for another job that is writing %s", folder)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        except OSError as error:
+            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                raise
+            log.warning("this file system has no locks; do not run two jobs that write %s at once", folder)
+        yield
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,29 @@
+"""The one digest of a sequence, xxh3-128, and the digest of a collection of them."""
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from numpy.typing import NDArray
+
+Words = NDArray[np.uint64]
+
+
+def digest_sequences(sequences: pa.Array) -> tuple[Words, Words]:
+    """The high and the low 64 bits of each normalised sequence's digest."""
+    as_bytes = sequences.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
+    words = np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, as_bytes)), dtype=">u8").astype(np.uint64)
+    return words[0::2].copy(), words[1::2].copy()
+
+
+class CollectionDigest:
+    """A digest of sequences given in digest order. How they are batched or stored makes no difference."""
+
+    def __init__(self) -> None:
+        self._hash = xxhash.xxh3_128()
+
+    def add(self, rows: pa.Table | pa.RecordBatch) -> None:
+        pairs = np.column_stack([rows["hi"].to_numpy(), rows["lo"].to_numpy()])
+        self._hash.update(pairs.astype(">u8").tobytes())
+
+    def hex(self) -> str:
+        return self._hash.hexdigest()

@@ -1,0 +1,69 @@
+"""Errors that a user can act on, and how a program ends on them."""
+
+import difflib
+import errno
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable
+
+log = logging.getLogger(__name__)
+
+
+class PlmflowError(Exception):
+    """A failure with a known place, cause and remedy. It is shown without a traceback."""
+
+    exit_status = 3
+
+    def __init__(self, place: object, cause: str, remedy: str) -> None:
+        super().__init__(place, cause, remedy)
+        self.place, self.cause, self.remedy = place, cause, remedy
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause}. {self.remedy}"
+
+
+class InputError(PlmflowError):
+    """Something the user gave is wrong."""
+
+    exit_status = 2
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A remedy for an unknown name: the nearest known one, and all the choices."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
+    guess = f"Did you mean '{nearest[0]}'? " if nearest and not name.isdigit() else ""
+    return f"{guess}The choices are: {', '.join(choices) or 'none'}."
+
+
+def exit_status_of(action: Callable[[], None]) -> int:
+    """Run a program's main action, report how it failed if it did, and give its exit status."""
+    try:
+        action()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except PlmflowError as error:
+        log.error("%s", error)
+        return error.exit_status
+    except OSError as error:
+        log.error("%s", _explain(error))
+        return PlmflowError.exit_status
+    except KeyboardInterrupt:
+        return 130
+    except Exception:
+        log.exception("this is a fault in plmflow, not in your input. Please report it, with this traceback.")
+        return PlmflowError.exit_status
+    return 0
+
+
+def _explain(error: OSError) -> PlmflowError:
+    disk_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    remedy = "Free disk space or raise the quota" if disk_full else "Check the path and its permissions"
+    return PlmflowError(
+        error.filename or "reading or writing a file",
+        error.strerror or str(error),
+        f"{remedy}, then run the same command again; finished work is kept.",
+    )

@@ -1,0 +1,26 @@
+"""A location is a URL or a path."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+UNIPROT_RELEASE = re.compile(r"\d{4}_\d{2}")
+
+
+def is_url(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
+
+
+def split_list(cell: str) -> list[str]:
+    """A source may be several files, with semicolons between them."""
+    return [item.strip() for item in cell.split(";") if item.strip()]
+
+
+def resolve(location: str, folder: Path) -> str:
+    """A URL as it is, or a path taken from `folder`."""
+    if is_url(location):
+        return location
+    if location.lower().startswith("file://"):
+        return unquote(urlsplit(location).path)
+    return str(folder / os.path.expanduser(location))  # noqa: PTH111 (Path's version raises on an unknown user)

@@ -1,0 +1,57 @@
+"""Progress and messages, on standard error and in a job's log."""
+
+import logging
+import time
+from datetime import timedelta
+from pathlib import Path
+
+ERROR_PREFIX = "plmflow: error: "
+WARNING_PREFIX = "plmflow: warning: "
+
+log = logging.getLogger(__name__)
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        prefixes = {logging.ERROR: ERROR_PREFIX, logging.WARNING: WARNING_PREFIX}
+        return prefixes.get(record.levelno, "plmflow: ") + super().format(record)
+
+
+def show_messages(log_file: Path | None = None) -> None:
+    logger = logging.getLogger("plmflow")
+    logger.handlers = [logging.StreamHandler()]
+    if log_file:
+        log_file.parent.mkdir(parents=True, exist_ok=True)
+        logger.addHandler(logging.FileHandler(log_file, encoding="utf-8"))
+    for handler in logger.handlers:
+        handler.setFormatter(_Formatter())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+
+
+def format_bytes(size: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if size < 1000:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} TB"
+
+
+class Progress:
+    """Logs a line with the time left: soon at first, then ever more rarely, so that long logs stay short."""
+
+    def __init__(self, label: str, total: int | None, done: int = 0) -> None:
+        self._label, self._total, self._done_at_start = label, total, done
+        self._started = time.monotonic()
+        self._next_report = 5.0
+
+    def update(self, done: int, detail: str = "") -> None:
+        elapsed = time.monotonic() - self._started
+        if elapsed < self._next_report or done <= self._done_at_start:
+            return
+        self._next_report = elapsed + min(elapsed, 300)
+        parts = [detail] if detail else []
+        if self._total:
+            seconds_left = max(0, self._total - done) * elapsed / (done - self._done_at_start)
+            parts += [f"{done / self._total:.0%}", f"ETA {timedelta(seconds=round(seconds_left))}"]
+        log.info("%s: %s", self._label, ", ".join(parts))

@@ -1,0 +1,27 @@
+"""Where things are. Paths in a working directory are relative, so that it can be moved or copied."""
+
+from pathlib import Path
+
+CONFIG = Path("config/config.yaml")
+DOWNLOADS = Path("resources/downloads")
+LOGS = Path("logs")
+RESULTS = Path("results")
+
+# Snakemake's view of the work: small files that it may delete and have written again at no cost.
+RECEIPTS = RESULTS / "receipts"
+STAMPS = RECEIPTS / "stamps"
+STUDIES = RECEIPTS / "studies"
+
+# The work itself. No rule declares any of it, so Snakemake never deletes it.
+STORE = RESULTS / "store"
+CORPORA = STORE / "corpora"
+HITS = STORE / "hits"
+LAYERS = STORE / "layers"
+ORIGINS = STORE / "origins"
+RUNS = STORE / "runs"
+SIGNATURES = STORE / "signatures"
+VALIDATION_SETS = STORE / "validation"
+
+# What holds workflow/, config/, slurm/ and envs/: a folder in the wheel, or else the checkout.
+_PACKAGE = Path(__file__).resolve().parents[1]
+BUNDLE = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parents[1]

@@ -1,0 +1,63 @@
+"""The table of releases, `config/releases.tsv`."""
+
+import re
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from plmflow.core.config import Label, Source
+from plmflow.core.errors import InputError
+from plmflow.core.locations import UNIPROT_RELEASE
+from plmflow.core.settings import cause_of
+from plmflow.core.text import read_table
+
+REQUIRED_COLUMNS = ("year", "release", "source")
+OPTIONAL_COLUMNS = ("date", "md5", "records")
+
+
+class Release(Source):
+    year: Label
+    date: str = ""
+
+
+def read_releases(path: Path) -> list[Release]:
+    releases: list[Release] = []
+    for place, cells in read_table(path, REQUIRED_COLUMNS, OPTIONAL_COLUMNS):
+        release = _parse_row(place, cells)
+        if any(release.year == earlier.year for earlier in releases):
+            raise InputError(
+                place,
+                f"the year {release.year} appears twice",
+                f"Give each row its own, such as {release.year}.2.",
+            )
+        if releases and _is_before(release, releases[-1]):
+            raise InputError(
+                place, f"{release.release} comes after {releases[-1].release}", "Put the rows in time order."
+            )
+        releases.append(release)
+    if not releases:
+        raise InputError(path, "it lists no release", "Add a line with a year, a release and a source.")
+    return releases
+
+
+def _parse_row(place: str, cells: dict[str, str]) -> Release:
+    remedy = "Correct that cell; a row is a year, a release and a source, with a tab between them."
+    for column in ("year", "release"):
+        if column not in cells:
+            raise InputError(place, f"the {column} is empty", remedy)
+    if re.fullmatch(r"\d{1,3}([,.'\s]\d{3})+", cells.get("records", "")):
+        cells["records"] = re.sub(r"\D", "", cells["records"])
+    try:
+        return Release.model_validate(cells)
+    except ValidationError as errors:
+        error = errors.errors()[0]
+        raise InputError(", ".join([place, *map(str, error["loc"])]), cause_of(error), remedy) from None
+
+
+def _is_before(release: Release, other: Release) -> bool:
+    """Only where years and names agree on it, since both can be any label."""
+    names_are_dated = all(UNIPROT_RELEASE.fullmatch(row.release) for row in (release, other))
+    years_are_numbers = release.year.isdigit() and other.year.isdigit()
+    if not (names_are_dated and years_are_numbers):
+        return False
+    return release.release < other.release and int(release.year) < int(other.year)

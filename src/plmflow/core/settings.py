@@ -1,0 +1,139 @@
+"""Reading YAML into typed settings, with messages that name the file, the line and the remedy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar, get_args, get_origin
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from plmflow.core.errors import InputError, suggest
+from plmflow.core.text import read_typed_text
+
+KeyPath = tuple[str, ...]
+Model = TypeVar("Model", bound=BaseModel)
+
+_MAX_DEPTH = 12
+_MAX_VALUES = 100_000
+
+
+class Settings(BaseModel):
+    """A section of settings. Unknown keys are refused, and a key left empty keeps its default."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty_keys(cls, values: Any) -> Any:
+        if values is None:
+            return {}
+        if isinstance(values, dict):
+            return {
+                key: value
+                for key, value in values.items()
+                if value is not None or key not in cls.model_fields
+            }
+        return values
+
+
+@dataclass
+class SettingsFile:
+    """A YAML file whose values stay text until a model types them: YAML itself reads 2015_12 as 201512."""
+
+    path: Path
+    values: dict[str, Any] = field(default_factory=dict)
+    _lines: dict[KeyPath, int] = field(default_factory=dict)
+    _value_count: int = 0
+
+    @classmethod
+    def read(cls, path: Path) -> "SettingsFile":
+        file = cls(path)
+        try:
+            root = yaml.compose(read_typed_text(path), Loader=yaml.BaseLoader)
+        except (yaml.YAMLError, RecursionError) as error:
+            mark = getattr(error, "problem_mark", None)
+            raise InputError(
+                f"{path}, line {mark.line + 1}" if mark else path,
+                f"this is not valid YAML ({getattr(error, 'problem', None) or 'unreadable text'})",
+                "Write 'key: value', and indent with spaces, not tabs.",
+            ) from None
+        values = file._convert(root, ()) if root else None
+        if not isinstance(values, dict | None):
+            raise InputError(path, "it holds no settings", "Write one 'key: value' a line.")
+        file.values = values or {}
+        return file
+
+    def override(self, overrides: Mapping[str, Any], within: KeyPath = ()) -> None:
+        """Lay Snakemake's `--config` and `--configfile` over the file."""
+        section = self.values
+        for key in within:
+            section = section[key]
+        for key, value in overrides.items():
+            if isinstance(value, Mapping) and isinstance(section.get(str(key)), dict):
+                self.override(value, (*within, str(key)))
+            else:
+                section[str(key)] = value
+                self._lines[(*within, str(key))] = 0
+
+    def place_of(self, keys: KeyPath) -> str:
+        lines = [self._lines[keys[:end]] for end in range(1, len(keys) + 1) if keys[:end] in self._lines]
+        if 0 in lines:
+            return f"--config or --configfile, {'.'.join(keys)}"
+        return f"{self.path}, line {lines[-1]}, {'.'.join(keys)}" if lines else str(self.path)
+
+    def parse(self, model: type[Model], values: object, within: KeyPath = ()) -> Model:
+        try:
+            return model.model_validate(values)
+        except ValidationError as errors:
+            error = errors.errors()[0]
+        keys = tuple(str(key) for key in error["loc"] if key != "[key]")
+        place = self.place_of((*within, *keys))
+        if error["type"] == "extra_forbidden":
+            raise InputError(place, "there is no such key", suggest(keys[-1], _keys_at(model, keys[:-1])))
+        raise InputError(place, cause_of(error), "Correct it; config/README.md describes every key.")
+
+    def _convert(self, node: yaml.Node, keys: KeyPath) -> Any:
+        self._value_count += 1
+        if len(keys) > _MAX_DEPTH or self._value_count > _MAX_VALUES:
+            raise InputError(self.path, "its values nest or repeat without end", "Remove the YAML aliases.")
+        if isinstance(node, yaml.ScalarNode):
+            is_null = node.style is None and node.value.lower() in ("", "~", "null")
+            return None if is_null else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self._convert(item, (*keys, str(index))) for index, item in enumerate(node.value)]
+        mapping: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            key = str(key_node.value)
+            if key == "<<" and isinstance(value_node, yaml.MappingNode):
+                merged |= self._convert(value_node, (*keys, key))
+                continue
+            self._lines[(*keys, key)] = key_node.start_mark.line + 1
+            if key in mapping:
+                raise InputError(self.place_of((*keys, key)), "this key is set twice", "Merge the two.")
+            mapping[key] = self._convert(value_node, (*keys, key))
+        return merged | mapping
+
+
+def cause_of(error: ErrorDetails) -> str:
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    plain = {
+        "model_type": "be a section of 'key: value' lines",
+        "dict_type": "be a section of 'key: value' lines",
+        "tuple_type": "be a list, such as [a, b]",
+        "string_type": "be text, so put it in quotes",
+    }
+    expectation = plain.get(error["type"]) or error["msg"].partition("should ")[2] or error["msg"]
+    return f"{error['input']!r} should {expectation.partition(', unable')[0]}"
+
+
+def _keys_at(annotation: Any, keys: KeyPath) -> list[str]:
+    for key in keys:
+        is_mapping = get_origin(annotation) is dict
+        annotation = get_args(annotation)[1] if is_mapping else annotation.model_fields[key].annotation
+    return list(annotation.model_fields)

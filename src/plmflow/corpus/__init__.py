@@ -1,0 +1,1 @@
+"""Building decontaminated corpora from the ledger, and streaming batches from them."""

@@ -1,0 +1,79 @@
+"""From sequences to masked-language-model examples, as AMPLIFY makes them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from plmflow.core.chance import random_fractions, random_words
+from plmflow.core.columns import Indices, offsets_of, unpack_strings
+from plmflow.core.digest import Words
+from plmflow.models.alphabet import Alphabet
+
+# Of the selected residues; the rest stay as they are.
+MASKED_SHARE, REPLACED_SHARE = 0.8, 0.1
+
+_CROP, _SELECTION, _TREATMENT, _REPLACEMENT = range(4)
+
+
+@dataclass(frozen=True)
+class MaskedBatch:
+    """Crops laid end to end, shortest first."""
+
+    tokens: Indices
+    offsets: Indices
+    selected: Indices
+    """Where in `tokens` the model must predict."""
+    targets: Indices
+
+    def split(self, pieces: int) -> list["MaskedBatch"]:
+        """Cut between proteins into about equal numbers of tokens. A piece may be empty."""
+        cuts = np.searchsorted(self.offsets, np.arange(pieces + 1) * len(self.tokens) // pieces).tolist()
+        return [self._between(first, last) for first, last in zip(cuts, cuts[1:], strict=False)]
+
+    def _between(self, first: int, last: int) -> "MaskedBatch":
+        start, stop = self.offsets[first], self.offsets[last]
+        within = slice(*np.searchsorted(self.selected, [start, stop]))
+        offsets = self.offsets[first : last + 1] - start
+        return MaskedBatch(
+            self.tokens[start:stop], offsets, self.selected[within] - start, self.targets[within]
+        )
+
+
+def crop_and_mask(
+    sequences: pa.Array, keys: Words, alphabet: Alphabet, max_length: int, mask_fraction: float
+) -> MaskedBatch:
+    """A protein's crop and mask depend on its key alone, not on its company in the batch."""
+    residues, residue_offsets = unpack_strings(sequences)
+    order = np.argsort(np.diff(residue_offsets), kind="stable")
+    keys, whole_lengths = keys[order], np.diff(residue_offsets)[order] + 2
+    lengths = np.minimum(whole_lengths, max_length)
+    crop_starts = (random_fractions(random_words(keys, _CROP), 0) * (whole_lengths - lengths + 1)).astype(
+        np.int64
+    )
+
+    offsets = offsets_of(lengths)
+    protein = np.repeat(np.arange(len(keys)), lengths)
+    # Counted in the whole protein, where the start token is 0.
+    place = np.arange(offsets[-1]) + (crop_starts - offsets[:-1])[protein]
+    tokens = alphabet.by_byte[residues.take(residue_offsets[order][protein] + place - 1, mode="clip")]
+    is_residue = tokens != alphabet.unknown
+    for special, at in (
+        (alphabet.start, offsets[:-1][crop_starts == 0]),
+        (alphabet.end, offsets[1:][crop_starts + lengths == whole_lengths] - 1),
+    ):
+        tokens[at], is_residue[at] = special, False
+
+    def chance(purpose: int, at: Indices | slice) -> np.typing.NDArray[np.float64]:
+        return random_fractions(random_words(keys, purpose)[protein[at]], place[at])
+
+    selected = np.flatnonzero(is_residue & (chance(_SELECTION, slice(None)) < mask_fraction))
+    targets = tokens[selected]
+    treatment = chance(_TREATMENT, selected)
+    replacements = (chance(_REPLACEMENT, selected) * len(alphabet)).astype(np.int64)
+    tokens[selected] = np.select(
+        [treatment < MASKED_SHARE, treatment < MASKED_SHARE + REPLACED_SHARE],
+        [alphabet.mask, replacements],
+        targets,
+    )
+    return MaskedBatch(tokens, offsets, selected, targets)

@@ -1,0 +1,145 @@
+"""The kinds of job, one for each rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from plmflow.core import paths
+from plmflow.core.config import Database, SetName, Source
+from plmflow.core.documents import Document, read_document, write_document
+from plmflow.core.errors import InputError
+from plmflow.core.releases import Release
+from plmflow.methods import Method
+from plmflow.training.phase import Phase
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Job:
+    """Its key covers the settings that act on it and the keys of what it needs. Equal keys are one job."""
+
+    rule: ClassVar[str]
+    label: str
+    key: str
+    needs: Sequence["Job"]
+    message: str
+
+    @property
+    def output(self) -> Path:
+        """A receipt: a small file that names the stored work."""
+        return paths.RECEIPTS / self.rule / f"{self.label}-{self.key}.json"
+
+    def receipt(self) -> Document:
+        if not self.output.exists():
+            raise InputError(
+                self.output,
+                f"'{self.message}' has not been done with the present settings",
+                f"Run: snakemake {self.output}",
+            )
+        return read_document(self.output, "receipt")
+
+    def folder(self) -> Path:
+        return Path(self.receipt()["folder"])
+
+    def write_receipt(self, **contents: object) -> None:
+        plain = {name: str(value) if isinstance(value, Path) else value for name, value in contents.items()}
+        write_document(self.output, "receipt", plain)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Target(Job):
+    """A job whose output has a public, fixed path. A stamp that holds its key tells Snakemake of a change."""
+
+    path: Path
+
+    @property
+    def output(self) -> Path:
+        return self.path
+
+    @property
+    def stamp(self) -> Path:
+        return paths.STAMPS / self.path.relative_to(paths.RESULTS).with_suffix(".key")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Download(Job):
+    rule = "download"
+    source: Source
+    locations: list[str]
+    database: Database
+    origin: str
+    """Names where the files come from, whatever came before them."""
+    previous: "Download | None"
+
+    def files(self) -> list[Path]:
+        return [Path(file["path"]) for file in self.receipt()["files"]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ingest(Job):
+    rule = "ingest"
+    download: Download
+    parent: "Ingest | None"
+
+    @property
+    def history(self) -> list["Ingest"]:
+        return [*self.parent.history, self] if self.parent else [self]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary(Target):
+    rule = "summary"
+    layer: Ingest
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ReadValidationSet(Job):
+    rule = "validation_set"
+    download: Download
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Search(Job):
+    rule = "decontaminate"
+    layer: Ingest
+    queries: ReadValidationSet
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BuildCorpus(Job):
+    rule = "corpus"
+    set_name: SetName
+    layer: Ingest
+    searches: list[Search]
+    settings: Document
+    """Those that act on this set."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stable(Job):
+    rule = "stable"
+    phase: Phase
+    terms: list[tuple[BuildCorpus, float]]
+    parent: "Stable | None"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Decay(Stable):
+    rule = "decay"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validate(Job):
+    rule = "validate"
+    run: Decay
+    proteins: ReadValidationSet
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Target):
+    rule = "result"
+    release: Release
+    method_name: str
+    method: Method
+    validations: list[Validate]
+    """One for each seed."""

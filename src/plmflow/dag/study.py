@@ -1,0 +1,118 @@
+"""A study: the config, the releases and the state of the local sources, read once."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from plmflow.core import paths
+from plmflow.core.config import Config, Source
+from plmflow.core.documents import read_document, update_document
+from plmflow.core.errors import InputError, suggest
+from plmflow.core.fingerprint import fingerprint
+from plmflow.core.locations import is_url, resolve, split_list
+from plmflow.core.releases import Release, read_releases
+from plmflow.core.settings import SettingsFile
+from plmflow.methods import METHODS, Method
+
+# Names the frozen study. A job may start weeks after it was planned, when the files have been edited.
+FROZEN_STUDY = "PLMFLOW_STUDY"
+
+# Reading up to this much of each source keeps planning quick.
+_SMALL_FILE_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Study:
+    config: Config
+    releases: list[Release]
+    signatures: dict[str, str | None]
+    """For each local source, a value that changes when it is edited; None if it was never seen."""
+
+    @classmethod
+    def load(cls, overrides: Mapping[str, Any] | None = None) -> "Study":
+        if not paths.CONFIG.exists():
+            raise InputError(
+                paths.CONFIG,
+                "there is no such file here",
+                "Go to a working directory, or make one with 'plmflow init'.",
+            )
+        file = SettingsFile.read(paths.CONFIG)
+        file.override(overrides or {})
+        config = file.parse(Config, file.values)
+        for name, values in config.methods.items():
+            if name not in METHODS:
+                raise InputError(
+                    file.place_of(("methods", name)), "there is no such method", suggest(name, METHODS)
+                )
+            file.parse(METHODS[name], values, within=("methods", name))
+        study = cls(config, read_releases(Path(resolve(config.releases, Path()))), {})
+        for name in config.datasets.keys() & {release.year for release in study.releases}:
+            raise InputError(
+                file.place_of(("datasets", name)), "a year has this name too", "Rename the dataset."
+            )
+        for source in (*study.releases, *config.datasets.values(), config.validation):
+            local = [location for location in study.locations(source) if not is_url(location)]
+            study.signatures.update(
+                {location: signature_of(location) or _recall(location) for location in local}
+            )
+        return study
+
+    @classmethod
+    def as_planned(cls) -> "Study":
+        """The study that the main Snakemake process froze, if there is one."""
+        if FROZEN_STUDY not in os.environ:
+            return cls.load()
+        frozen = read_document(Path(os.environ[FROZEN_STUDY]), "study")
+        releases = [Release.model_validate(release) for release in frozen["releases"]]
+        return cls(Config.model_validate(frozen["config"]), releases, frozen["signatures"])
+
+    def freeze(self) -> None:
+        """Store it for this process's jobs, and remember the signatures for when the files are gone."""
+        frozen = {
+            "config": self.config.model_dump(mode="json"),
+            "releases": [release.model_dump(mode="json") for release in self.releases],
+            "signatures": self.signatures,
+        }
+        path = paths.STUDIES / f"{fingerprint(frozen)}.json"
+        update_document(path, "study", frozen)
+        os.environ[FROZEN_STUDY] = str(path)
+        for location, signature in self.signatures.items():
+            if signature:
+                update_document(
+                    _memory_of(location), "signature", {"location": location, "signature": signature}
+                )
+
+    def locations(self, source: Source) -> list[str]:
+        """A release's paths start from its table's folder, and the config's from the working directory."""
+        table_folder = Path(resolve(self.config.releases, Path())).parent
+        folder = table_folder if isinstance(source, Release) else Path()
+        return [resolve(location, folder) for location in split_list(source.source)]
+
+    def method(self, name: str) -> Method:
+        return METHODS[name].model_validate(self.config.methods.get(name))
+
+
+def signature_of(location: str) -> str | None:
+    """A small file's digest, or a large one's size and time. A wrong alarm costs one reading of the file."""
+    path = Path(location)
+    try:
+        status = path.stat()
+        if status.st_size <= _SMALL_FILE_BYTES:
+            return xxhash.xxh3_128_hexdigest(path.read_bytes()) if path.is_file() else None
+    except OSError:
+        return None
+    return f"{path.name}:{status.st_size}:{status.st_mtime_ns}"
+
+
+def _memory_of(location: str) -> Path:
+    return paths.SIGNATURES / f"{fingerprint(location)}.json"
+
+
+def _recall(location: str) -> str | None:
+    """A source that is gone is no change."""
+    memory = _memory_of(location)
+    return read_document(memory, "signature")["signature"] if memory.exists() else None

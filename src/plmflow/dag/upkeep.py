@@ -1,0 +1,52 @@
+"""What the main Snakemake process settles before it builds the DAG."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from plmflow.core.errors import InputError
+from plmflow.dag import nodes
+from plmflow.dag.plan import Plan
+
+
+def drop_false_receipts(plan: Plan) -> None:
+    """Forget work whose stored files are gone, so that it is done again if, and only if, it is needed."""
+    downloads_in_use = set()
+    for job in reversed(plan.jobs.values()):
+        if isinstance(job, nodes.Target):
+            continue
+        if job.output.exists() and not _is_true(job, job in downloads_in_use):
+            job.output.unlink()
+        if isinstance(job, nodes.Ingest | nodes.ReadValidationSet) and not job.output.exists():
+            downloads_in_use.add(job.download)
+
+
+def _is_true(job: nodes.Job, needs_files: bool) -> bool:
+    try:
+        receipt = job.receipt()
+    except InputError:
+        return False
+    if isinstance(job, nodes.Download):
+        return not needs_files or all(path.exists() for path in job.files())
+    return "folder" not in receipt or Path(receipt["folder"]).exists()
+
+
+def require_sources(plan: Plan, targets: Iterable[nodes.Job]) -> None:
+    """Say now that a file is missing, not after days of other work."""
+    for job in with_needs(targets):
+        for location in job.locations if isinstance(job, nodes.Download) else []:
+            if plan.study.signatures.get(location, "a URL") is None:
+                raise InputError(
+                    location,
+                    f"there is no readable file here, and it is the source of {job.label}",
+                    f"Correct the path: those in {plan.study.config.releases} start from that table's folder, "
+                    "and those in the config from the working directory.",
+                )
+
+
+def with_needs(targets: Iterable[nodes.Job]) -> Iterator[nodes.Job]:
+    seen, waiting = set(), list(targets)
+    while waiting:
+        if (job := waiting.pop()) not in seen:
+            seen.add(job)
+            waiting += job.needs
+            yield job

@@ -1,0 +1,1 @@
+"""A simulated protein history, written as a mirror of UniProt's archives."""

@@ -1,0 +1,97 @@
+"""Simulated releases as UniProt archives them: gzip, tar, tar, gzip, XML, with a metalink beside."""
+
+import gzip
+import hashlib
+import io
+import tarfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from plmflow.demo.history import Protein, Simulator
+from plmflow.sources.uniprot import archived_path
+
+RELEASES = {"2021": "2021_04", "2022": "2022_05", "2023": "2023_05", "2024": "2024_06"}
+# On the mirror but not in the table, so that adding a release can be tried.
+SPARE_RELEASE = "2025_03"
+
+_NOTICE = "SIMULATED by plmflow. These are not real proteins, and this is not a UniProt release."
+# NCBI's taxon for synthetic constructs.
+_TAXON = 32630
+
+
+def write_demo_data(mirror: Path, validation_fasta: Path) -> None:
+    simulator = Simulator()
+    names = [*RELEASES.values(), SPARE_RELEASE]
+    for release, proteins in zip(names, simulator.releases(len(names)), strict=True):
+        write_release(mirror, release, proteins)
+    validation_fasta.write_text(
+        "".join(f">{protein.accession} simulated\n{protein.sequence}\n" for protein in simulator.validation)
+    )
+
+
+def write_release(mirror: Path, release: str, proteins: Sequence[Protein]) -> Path:
+    # The coarser levels are not really clustered; they are there to be skipped, as the real ones are.
+    levels = {
+        100: proteins,
+        90: list({protein.sequence: protein for protein in proteins}.values()),
+        50: list({protein.family: protein for protein in proteins}.values()),
+    }
+    inner = {f"uniref{level}.tar": _level_tar(level, release, members) for level, members in levels.items()}
+    archive = gzip.compress(_tar(inner), mtime=0)
+    path = mirror / archived_path("uniref100", release)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(archive)
+    path.with_name("RELEASE.metalink").write_text(
+        f"""<metalink xmlns="http://www.metalinker.org/" version="3.0">
+  <description>{_NOTICE}</description>
+  <version>{release}</version>
+  <files>
+    <file name="{path.name}">
+      <size>{len(archive)}</size>
+      <verification><hash type="md5">{hashlib.md5(archive, usedforsecurity=False).hexdigest()}</hash></verification>
+    </file>
+  </files>
+</metalink>
+"""
+    )
+    return path
+
+
+def _level_tar(level: int, release: str, proteins: Sequence[Protein]) -> bytes:
+    xml = (
+        '<?xml version="1.0" encoding="ISO-8859-1" ?>\n'
+        f'<UniRef{level} xmlns="http://uniprot.org/uniref" version="{release}">\n'
+        f"{''.join(_entry(level, protein) for protein in proteins)}</UniRef{level}>\n"
+    )
+    note = f"{_NOTICE}\n\nRelease: {release}\nNumber of clusters: {len(proteins):,}\n"
+    return _tar(
+        {
+            "README": _NOTICE.encode(),
+            f"uniref{level}.release_note": note.encode(),
+            f"uniref{level}.xml.gz": gzip.compress(xml.encode("latin-1"), mtime=0),
+        }
+    )
+
+
+def _entry(level: int, protein: Protein) -> str:
+    return f"""<entry id="UniRef{level}_{protein.accession}">
+<name>Cluster: Simulated protein of family {protein.family}</name>
+<property type="member count" value="1"/>
+<property type="common taxon" value="synthetic construct"/>
+<property type="common taxon ID" value="{_TAXON}"/>
+<representativeMember>
+<dbReference type="UniParc ID" id="{protein.accession}"/>
+<sequence length="{len(protein.sequence)}">{protein.sequence}</sequence>
+</representativeMember>
+</entry>
+"""
+
+
+def _tar(files: Mapping[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
+        for name, contents in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(contents)
+            archive.addfile(member, io.BytesIO(contents))
+    return buffer.getvalue()

@@ -1,0 +1,69 @@
+"""Masked perplexity and accuracy, pooled over a set of proteins."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch.nn.functional import cross_entropy
+
+from plmflow.core.chance import key_of, random_words
+from plmflow.core.errors import InputError
+from plmflow.corpus.masking import MASKED_SHARE, REPLACED_SHARE, MaskedBatch, crop_and_mask
+from plmflow.models.alphabet import Alphabet
+from plmflow.models.amplify import Amplify
+from plmflow.models.packing import Packed
+
+# Not the training setting: checkpoints trained with any fraction must stay comparable.
+MASK_FRACTION = 0.15
+
+_TOKENS_AT_ONCE = 16_384
+
+
+def fixed_examples(sequences: pa.Table, alphabet: Alphabet, max_length: int, seed: int) -> MaskedBatch:
+    """Crops and masks keyed by each protein's digest, so they are the same for every checkpoint."""
+    keys = random_words(key_of("validation", seed), sequences["hi"].to_numpy())
+    return crop_and_mask(sequences["sequence"].combine_chunks(), keys, alphabet, max_length, MASK_FRACTION)
+
+
+@torch.inference_mode()
+def validate(model: Amplify, sequences: pa.Table, seed: int, device: torch.device) -> dict[str, float]:
+    """In fp32 on any device, so that the numbers do not depend on where they were computed."""
+    examples = fixed_examples(sequences, model.alphabet, model.config.max_length, seed)
+    count = len(examples.targets)
+    if not count:
+        raise InputError(
+            "the validation set", "it is too small for any residue to be masked", "Add proteins."
+        )
+    model = model.to(device).eval()
+    loss, correct = 0.0, 0
+    for batch in examples.split(-(-len(examples.tokens) // _TOKENS_AT_ONCE)):
+        if len(batch.targets):
+            selected, targets = (
+                torch.from_numpy(array).to(device) for array in (batch.selected, batch.targets)
+            )
+            logits = model(Packed.of(batch.tokens, batch.offsets, device), selected)
+            loss += cross_entropy(logits.double(), targets, reduction="sum").item()
+            correct += int((logits.argmax(dim=-1) == targets).sum())
+    return {
+        "perplexity": math.exp(loss / count),
+        "accuracy": correct / count,
+        "baseline": context_free_perplexity(examples, model.alphabet),
+        "proteins": len(sequences),
+        "masked_tokens": count,
+        "max_length": model.config.max_length,
+    }
+
+
+def context_free_perplexity(examples: MaskedBatch, alphabet: Alphabet) -> float:
+    """That of the best model that sees only the token at its own position.
+
+    It applies Bayes' rule to the masking scheme and to the very residues that are asked for. A fifth of them
+    are not hidden, so it beats plain residue frequencies; a model has learnt context only if it beats this.
+    """
+    size = len(alphabet)
+    shown_given_true = np.eye(size) * (1 - MASKED_SHARE - REPLACED_SHARE) + REPLACED_SHARE / size
+    shown_given_true[:, alphabet.mask] += MASKED_SHARE
+    joint = np.bincount(examples.targets, minlength=size)[:, None] * shown_given_true
+    true_given_shown = joint / joint.sum(axis=0)
+    return math.exp(-np.log(true_given_shown[examples.targets, examples.tokens[examples.selected]]).mean())

@@ -1,0 +1,1 @@
+"""Search programs behind one interface, and the store of their hits."""

@@ -1,0 +1,100 @@
+"""Hits of a query set in a layer's new sequences: searched once, in shards that outlive a killed job."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from plmflow.core.allocation import Allocation
+from plmflow.core.atomic import locked, remove_drafts, replacing
+from plmflow.core.contracts import HITS, SEQUENCES
+from plmflow.core.documents import read_document, write_document
+from plmflow.core.messages import Progress
+from plmflow.homology.searcher import Searcher
+
+MANIFEST = "hits.json"
+SHARD_RESIDUES = 1_000_000_000
+
+_MEASURES = HITS.names[2:]
+_STORED = pa.schema(
+    [(name, pa.uint64()) for name in ("query_hi", "query_lo", "hi", "lo")]
+    + [HITS.field(name) for name in _MEASURES]
+)
+
+
+def search_once(
+    folder: Path,
+    searcher: Searcher,
+    queries: pa.Table,
+    targets: Iterable[pa.RecordBatch],
+    target_count: int,
+    allocation: Allocation,
+    shard_residues: int = SHARD_RESIDUES,
+) -> None:
+    """Fill `folder` with the hits between two sets of `contracts.SEQUENCES`, unless that has been done."""
+    with locked(folder):
+        if (folder / MANIFEST).exists():
+            return
+        remove_drafts(folder)
+        version = searcher.version()
+        progress = Progress("searching", target_count)
+        files, done = [], 0
+        for shard in _shards(targets, shard_residues):
+            # Named by its rows, so that a shard cut differently is never taken for this one.
+            path = folder / f"{done}-{done + len(shard)}.parquet"
+            if not path.exists():
+                _search_shard(path, searcher, queries, shard, allocation)
+            files.append(path.name)
+            done += len(shard)
+            progress.update(done)
+        write_document(
+            folder / MANIFEST, "hits", {"settings": searcher.settings(), "version": version, "files": files}
+        )
+
+
+def hit_files(folder: Path) -> list[Path]:
+    return [folder / name for name in read_document(folder / MANIFEST, "hits")["files"]]
+
+
+def program_version(folder: Path) -> str:
+    return str(read_document(folder / MANIFEST, "hits")["version"])
+
+
+def _shards(batches: Iterable[pa.RecordBatch], shard_residues: int) -> Iterator[pa.Table]:
+    held: list[pa.RecordBatch] = []
+    residues = 0
+    for batch in batches:
+        held.append(batch)
+        residues += pc.sum(pc.binary_length(batch["sequence"])).as_py() or 0
+        if residues >= shard_residues:
+            shard, held, residues = pa.Table.from_batches(held, SEQUENCES).combine_chunks(), [], 0
+            yield shard
+    if residues:
+        yield pa.Table.from_batches(held, SEQUENCES).combine_chunks()
+
+
+def _search_shard(
+    path: Path, searcher: Searcher, queries: pa.Table, shard: pa.Table, allocation: Allocation
+) -> None:
+    # Search programs miss very short and repetitive sequences, even when they are identical.
+    identical = queries.select(["hi", "lo"]).join(shard.select(["hi", "lo"]), ["hi", "lo"], join_type="inner")
+    identical = identical.sort_by([("hi", "ascending"), ("lo", "ascending")])
+    measures = [np.full(len(identical), 0.0 if name == "evalue" else 1.0) for name in _MEASURES]
+    with replacing(path) as draft, pq.ParquetWriter(draft, _STORED, compression="zstd") as writer:
+        writer.write_table(
+            pa.Table.from_arrays([*identical.columns, *identical.columns, *measures], schema=_STORED)
+        )
+        sequences = (table["sequence"].combine_chunks() for table in (queries, shard))
+        for hits in searcher.search(next(sequences), next(sequences), allocation):
+            query, target = (
+                table.select(["hi", "lo"]).take(hits[side])
+                for table, side in ((queries, "query"), (shard, "target"))
+            )
+            stored = pa.Table.from_arrays(
+                [*query.columns, *target.columns, *hits.columns[2:]], schema=_STORED
+            )
+            differ = (pc.field("hi") != pc.field("query_hi")) | (pc.field("lo") != pc.field("query_lo"))
+            writer.write_table(stored.filter(differ))

@@ -1,0 +1,1 @@
+"""What each rule runs: read the input receipts, call one stage, write a receipt."""

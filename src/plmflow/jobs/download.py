@@ -1,0 +1,53 @@
+"""The rule `download`: a source, verified and on disk, unless its layer exists."""
+
+from pathlib import Path
+
+from plmflow.core import paths
+from plmflow.core.allocation import Allocation
+from plmflow.core.atomic import locked
+from plmflow.core.config import ValidationConfig
+from plmflow.core.documents import Document
+from plmflow.core.locations import is_url, split_list
+from plmflow.dag.nodes import Download
+from plmflow.dag.study import Study
+from plmflow.jobs import origins
+from plmflow.sources.fetch import fetch_file, fetch_release
+
+
+def run(job: Download, study: Study, allocation: Allocation) -> None:
+    with locked(paths.DOWNLOADS / job.origin):
+        files = origins.recall(job)
+        if files and job.locations:
+            # The same contents may now be at another path.
+            files = [
+                file if is_url(location) else file | {"path": location}
+                for file, location in zip(files, job.locations, strict=True)
+            ]
+        if not files or not (_was_read(job, files) or _need_no_fetching(job, files)):
+            files = _fetch(job, study)
+            origins.require_unchanged(job, study)
+            origins.remember(job, files)
+    job.write_receipt(files=files)
+
+
+def _was_read(job: Download, files: list[Document]) -> bool:
+    is_validation = isinstance(job.source, ValidationConfig)
+    return bool(origins.recall_validation_set(files) if is_validation else origins.built_layer(job))
+
+
+def _need_no_fetching(job: Download, files: list[Document]) -> bool:
+    """A local file that is gone cannot be fetched; whoever needs it will say so."""
+    is_local = [not is_url(location) for location in job.locations] or [False]
+    return all(local or Path(file["path"]).exists() for file, local in zip(files, is_local, strict=True))
+
+
+def _fetch(job: Download, study: Study) -> list[Document]:
+    folder, settings, release = paths.DOWNLOADS / job.origin, study.config.sources, job.source.release
+    checksums: list[str | None] = [*split_list(job.source.md5)] or [None] * max(1, len(job.locations))
+    fetched = [
+        fetch_file(location, checksums[index], release, folder / str(index), settings)
+        for index, location in enumerate(job.locations)
+    ] or [fetch_release(job.database, release, checksums[0], folder, settings)]
+    return [
+        {"path": str(file.path), "md5": file.md5, "stated_records": file.stated_records} for file in fetched
+    ]

@@ -1,0 +1,71 @@
+"""What each source was found to hold. With it, a layer can be named after its archive is gone."""
+
+from pathlib import Path
+
+from plmflow.core import paths
+from plmflow.core.documents import Document, read_document, update_document
+from plmflow.core.errors import InputError
+from plmflow.core.fingerprint import fingerprint
+from plmflow.core.locations import is_url, split_list
+from plmflow.dag.nodes import Download
+from plmflow.dag.study import Study, signature_of
+
+
+def remember(download: Download, files: list[Document]) -> None:
+    update_document(paths.ORIGINS / f"{download.origin}.json", "origin", {"files": files})
+
+
+def recall(download: Download) -> list[Document] | None:
+    """Each file's path and checksum, unless the row now asks for other checksums."""
+    path = paths.ORIGINS / f"{download.origin}.json"
+    if not path.exists():
+        return None
+    files: list[Document] = read_document(path, "origin")["files"]
+    return files if split_list(download.source.md5) in ([], [file["md5"] for file in files]) else None
+
+
+def layer_folder(download: Download, files: list[Document], parent: Path | None) -> Path:
+    checksums = [file["md5"] for file in files]
+    return paths.LAYERS / fingerprint(checksums, download.database, parent.name if parent else None)
+
+
+def built_layer(download: Download) -> Path | None:
+    """The layer of this source and of all before it, if it exists."""
+    files = recall(download)
+    parent = built_layer(download.previous) if download.previous else None
+    if files is None or (download.previous and not parent):
+        return None
+    folder = layer_folder(download, files, parent)
+    return folder if folder.exists() else None
+
+
+def require_unchanged(download: Download, study: Study) -> None:
+    """Otherwise new contents would be stored under the name of the old."""
+    for location in download.locations:
+        if not is_url(location) and signature_of(location) not in (None, study.signatures[location]):
+            raise InputError(location, "it changed after this run was planned", "Run the same command again.")
+
+
+def require_files(download: Download, study: Study) -> None:
+    require_unchanged(download, study)
+    for path in download.files():
+        if not path.exists():
+            raise InputError(
+                path,
+                f"it is gone, and {download.label} has to be read again",
+                "Put it back if it is your own file, then run the same command again.",
+            )
+
+
+def remember_validation_set(files: list[Document], folder: Path) -> None:
+    update_document(_validation_memory(files), "origin", {"folder": str(folder)})
+
+
+def recall_validation_set(files: list[Document]) -> Path | None:
+    memory = _validation_memory(files)
+    folder = Path(read_document(memory, "origin")["folder"]) if memory.exists() else None
+    return folder if folder and folder.exists() else None
+
+
+def _validation_memory(files: list[Document]) -> Path:
+    return paths.ORIGINS / f"validation-{fingerprint([file['md5'] for file in files])}.json"

@@ -1,0 +1,146 @@
+"""Building a layer from a stream of records."""
+
+import csv
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from plmflow.core.allocation import Allocation
+from plmflow.core.atomic import build_once
+from plmflow.core.contracts import SEQUENCES
+from plmflow.core.documents import write_document
+from plmflow.core.messages import Progress
+from plmflow.core.parallel import map_in_order
+from plmflow.ledger.buckets import BUCKETS, Buckets
+from plmflow.ledger.database import Connection, connect
+from plmflow.ledger.layer import (
+    MANIFEST,
+    REJECTED,
+    Layer,
+    Partition,
+    partition_file,
+    sequences_of,
+    with_ancestors,
+)
+from plmflow.sources.reader import OnMalformed
+
+_PARTITION_BYTES = 128 << 20
+# Sequences go in small row groups, so that one can be looked up without reading much else.
+_SEQUENCES_PER_GROUP = 16_384
+_RECORDS_PER_GROUP = 131_072
+
+
+def build_layer(
+    folder: Path,
+    parent: Path | None,
+    read: Callable[[OnMalformed], Iterable[pa.RecordBatch]],
+    allocation: Allocation,
+    partitions: int | None = None,
+) -> Layer:
+    """Make the layer unless it exists. `read` gives the records, and is handed a way to set one aside.
+
+    The number of partitions follows from the size unless given. No query's answer depends on it.
+    """
+
+    def fill(draft: Path) -> None:
+        buckets = Buckets(draft)
+        rejected = _read_into(buckets, read, draft / REJECTED, allocation.threads)
+        count = partitions or _partitions_for(buckets.bytes)
+        ancestors = with_ancestors(parent) if parent else []
+        records, sequences = _write_partitions(draft, buckets, count, ancestors, allocation)
+        manifest = {
+            "parent": parent.name if parent else None,
+            "partitions": count,
+            "read": buckets.rows,
+            "rejected": rejected,
+            "records": records,
+            "sequences": sequences,
+        }
+        write_document(draft / MANIFEST, "layer", manifest)
+
+    build_once(folder, fill)
+    return Layer.open(folder)
+
+
+def _read_into(
+    buckets: Buckets, read: Callable[[OnMalformed], Iterable[pa.RecordBatch]], listing: Path, threads: int
+) -> int:
+    rejected = 0
+    with listing.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        writer.writerow(["place", "problem"])
+
+        def set_aside(place: str, identifier: str, cause: str) -> None:
+            nonlocal rejected
+            rejected += 1
+            # No cell starts with the file's own text, which a spreadsheet might run as a formula.
+            writer.writerow([f"in {place}", f"the record {identifier!r} {cause}"])
+
+        buckets.fill(read(set_aside), threads)
+    return rejected
+
+
+def _partitions_for(size: int) -> int:
+    return min(BUCKETS, 1 << (size // _PARTITION_BYTES).bit_length())
+
+
+def _write_partitions(
+    draft: Path, buckets: Buckets, count: int, ancestors: Sequence[Layer], allocation: Allocation
+) -> tuple[int, int]:
+    (draft / "records").mkdir()
+    (draft / "sequences").mkdir()
+    # A partition is held about three times over, in the half of the memory that is not DuckDB's.
+    at_once = min(allocation.threads, allocation.memory_bytes // (6 * buckets.bytes // count + 1))
+    progress = Progress("writing the layer", count)
+    records = sequences = 0
+    with connect(allocation) as connection:
+        write = partial(_write_partition, connection, draft, buckets, ancestors)
+        written = map_in_order(write, (Partition(index, count) for index in range(count)), at_once)
+        for done, (new_records, new_sequences) in enumerate(written, start=1):
+            records, sequences = records + new_records, sequences + new_sequences
+            progress.update(done)
+    return records, sequences
+
+
+def _write_partition(
+    connection: Connection, draft: Path, buckets: Buckets, ancestors: Sequence[Layer], partition: Partition
+) -> tuple[int, int]:
+    incoming = buckets.take(partition.overlapping(BUCKETS))
+    keys = incoming.drop_columns("sequence").append_column("position", pa.array(np.arange(len(incoming))))
+    unless_known = f"ANTI JOIN {sequences_of(ancestors, partition)} USING (hi, lo)" if ancestors else ""
+    with connection.cursor() as cursor:
+        cursor.register("incoming", keys.combine_chunks())
+        records = cursor.execute(
+            """SELECT hi, lo, identifier, min(taxon) AS taxon, max(members) AS members
+            FROM incoming GROUP BY hi, lo, identifier ORDER BY hi, lo, identifier"""
+        ).to_arrow_table()
+        new = cursor.execute(
+            f"SELECT hi, lo, min(position) AS position FROM incoming {unless_known} GROUP BY hi, lo ORDER BY hi, lo"
+        ).to_arrow_table()
+    all_sequences = incoming["sequence"].cast(pa.large_string()).combine_chunks()
+    del incoming
+    sequences = pa.Table.from_arrays(
+        [new["hi"], new["lo"], all_sequences.take(new["position"])], schema=SEQUENCES
+    )
+    _write(records, partition_file(draft, "records", partition.index), _RECORDS_PER_GROUP)
+    _write(sequences, partition_file(draft, "sequences", partition.index), _SEQUENCES_PER_GROUP)
+    return len(records), len(sequences)
+
+
+def _write(table: pa.Table, path: Path, rows_per_group: int) -> None:
+    pq.write_table(
+        table,
+        path,
+        row_group_size=rows_per_group,
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=["taxon", "members"],
+        # Lengths apart from the letters, which then compress to their entropy.
+        column_encoding={"sequence": "DELTA_LENGTH_BYTE_ARRAY", "identifier": "DELTA_BYTE_ARRAY"},
+        write_statistics=["hi"],
+        write_page_checksum=True,
+    )

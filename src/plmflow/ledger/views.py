@@ -1,0 +1,62 @@
+"""The documented views that `plmflow sql` offers. They outlast any change to the files beneath them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from plmflow.core.config import LedgerConfig
+from plmflow.ledger.database import Connection, literal
+from plmflow.ledger.layer import Layer, Partition
+from plmflow.ledger.sets import presence
+
+_DIGEST = "lower(lpad(hex(hi), 16, '0') || lpad(hex(lo), 16, '0')) AS digest"
+_EVERYTHING = Partition()
+
+
+@dataclass(frozen=True)
+class NamedLayer:
+    name: str
+    release: str
+    layer: Layer
+
+
+def create_views(
+    connection: Connection,
+    releases: Sequence[NamedLayer],
+    datasets: Sequence[NamedLayer],
+    settings: LedgerConfig,
+) -> None:
+    views = {}
+    if releases:
+        views["releases"] = " UNION ALL ".join(
+            f"SELECT {literal(named.name)} AS year, {literal(named.release)} AS release, {position} AS position, "
+            f"{named.layer.records}::BIGINT AS records, {named.layer.sequences}::BIGINT AS new_sequences"
+            for position, named in enumerate(releases, start=1)
+        )
+        views["records"] = _records(releases, "year")
+        views["sequences"] = _sequences(releases, "first_year")
+        years = f"[{', '.join(literal(named.name) for named in reversed(releases))}]"
+        views["lifetimes"] = (
+            f"SELECT identifier, {_DIGEST}, {years}[first_age + 1] AS first_year, {years}[last_age + 1] AS last_year, "
+            f"multiplicity FROM {presence([named.layer for named in releases], settings, _EVERYTHING)}"
+        )
+    if datasets:
+        views["dataset_records"] = _records(datasets, "dataset")
+        views["dataset_sequences"] = _sequences(datasets, "dataset")
+    for name, query in views.items():
+        connection.execute(f"CREATE VIEW {name} AS {query}")
+
+
+def _records(layers: Sequence[NamedLayer], label: str) -> str:
+    return " UNION ALL ".join(
+        f"SELECT {literal(named.name)} AS {label}, identifier, {_DIGEST}, taxon, members "
+        f"FROM {named.layer.rows('records', _EVERYTHING)}"
+        for named in layers
+    )
+
+
+def _sequences(layers: Sequence[NamedLayer], label: str) -> str:
+    return " UNION ALL ".join(
+        f"SELECT {literal(named.name)} AS {label}, {_DIGEST}, sequence, length(sequence) AS length "
+        f"FROM {named.layer.rows('sequences', _EVERYTHING)}"
+        for named in layers
+    )

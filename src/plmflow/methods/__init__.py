@@ -1,0 +1,8 @@
+"""The ways of training on a history. Each is one file; the trainer knows none by name."""
+
+from plmflow.methods.base import Method
+from plmflow.methods.continual import Continual
+from plmflow.methods.replay import Replay
+from plmflow.methods.single_year import SingleYear
+
+METHODS: dict[str, type[Method]] = {"continual": Continual, "replay": Replay, "single_year": SingleYear}

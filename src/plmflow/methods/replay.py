@@ -1,0 +1,16 @@
+"""Temporally weighted replay (CoPeP, section 4.1): new records, and old ones by how long they have lasted."""
+
+from typing import Literal
+
+from plmflow.core.config import Fraction
+from plmflow.methods.base import Method, Term
+
+
+class Replay(Method):
+    weight: Fraction = 0.357495045651384
+    """The replay term's share of the loss: the paper's lambda, from its Table 3."""
+    new_data: Literal["novel", "added"] = "novel"
+    """The other term's set. `added` also holds the records that came back."""
+
+    def terms(self) -> list[Term]:
+        return [Term(self.new_data, 1 - self.weight), Term("replay", self.weight)]

@@ -1,0 +1,1 @@
+"""Architectures, their alphabets, and checkpoints in the published layout."""

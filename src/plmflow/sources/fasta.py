@@ -1,0 +1,103 @@
+"""FASTA. Tidy chunks take a vectorised path; any other is read line by line, with the same result."""
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from plmflow.core.columns import Indices, offsets_of, unpack_strings
+from plmflow.core.errors import InputError
+from plmflow.core.parallel import map_in_order
+from plmflow.core.text import decode
+from plmflow.sources.records import Parsed, RecordCollector, clean_records
+from plmflow.sources.scan import PADDING, Scan, column_by_record, cut_into_chunks
+
+MAX_RECORD_BYTES = 64 << 20
+COMMENT_MARKS = ("#", ";")
+
+_TAXON = re.compile(r" (?:TaxID|OX)=([0-9]{1,9})(?![0-9])")
+_MEMBERS = re.compile(r" n=([0-9]{1,9}) Tax=")
+
+
+def read_fasta(blocks: Iterable[bytes], place: str, threads: int) -> Iterator[Parsed]:
+    chunks = cut_into_chunks(_with_plain_line_ends(blocks), b"\n>", 1, MAX_RECORD_BYTES, place)
+    lines_read = 0
+    for parsed in map_in_order(lambda chunk: parse_tidy(chunk) or parse_any(chunk, place), chunks, threads):
+        yield parsed.shifted(lines_read)
+        lines_read += parsed.length
+
+
+def parse_tidy(chunk: bytes) -> Parsed | None:
+    scan = Scan(chunk)
+    blanks = np.flatnonzero(scan.bytes <= ord(" "))
+    blank_bytes = scan.bytes[blanks]
+    line_ends = blanks[blank_bytes == ord("\n")]
+    if not chunk.startswith(b">") or len(line_ends) == 0 or line_ends[-1] != scan.size - 1:
+        return None
+    line_starts = np.concatenate([[0], line_ends[:-1] + 1])
+    is_header = scan.bytes[line_starts] == ord(">")
+    if is_header.all():
+        return None
+    headers = line_starts[is_header]
+    name_ends = np.searchsorted(blanks, headers)
+    if not np.isin(blank_bytes[name_ends], list(b" \t\n")).all():
+        return None
+
+    residues, _ = unpack_strings(scan.strings(line_starts[~is_header], line_ends[~is_header]))
+    residues_before_line = offsets_of(np.where(is_header, 0, line_ends - line_starts))
+    offsets = residues_before_line[np.append(is_header, True)]
+    identifiers = scan.strings(headers + 1, blanks[name_ends])
+    records = clean_records(identifiers, residues, offsets, *_taxa_and_members(scan, headers))
+    return None if records is None else Parsed(records, len(line_ends))
+
+
+def _taxa_and_members(scan: Scan, headers: Indices) -> tuple[pa.Array, pa.Array]:
+    signs = scan.positions_of(b"=")
+
+    def numbers_after(key: bytes) -> Indices:
+        candidates = signs[signs >= len(key)]
+        found: Indices = candidates[scan.reads(candidates - len(key), key)] + 1
+        return found
+
+    at_taxon = np.sort(np.concatenate([numbers_after(b" TaxID"), numbers_after(b" OX")]))
+    at_members = numbers_after(b" n")
+    members, ends = scan.integers_at(at_members)
+    return (
+        column_by_record(headers, at_taxon, scan.integers_at(at_taxon)[0]),
+        column_by_record(headers, at_members, np.where(scan.reads(ends, b" Tax="), members, -1)),
+    )
+
+
+def parse_any(chunk: bytes, place: str) -> Parsed:
+    # Files joined with `cat` have their byte-order marks in the middle.
+    lines = chunk[: -len(PADDING)].replace(codecs.BOM_UTF8, b"").split(b"\n")
+    entries: list[tuple[int, str, list[str]]] = []
+    for number, raw_line in enumerate(lines, start=1):
+        line = decode(raw_line).strip()
+        if line.startswith(">"):
+            entries.append((number, line[1:], []))
+        elif line and line != "\x1a" and not line.startswith(COMMENT_MARKS):
+            if not entries:
+                raise InputError(place, f"{line[:40]!r} comes before the first '>' line", "Remove that text.")
+            entries[-1][2].append(line)
+    collector = RecordCollector()
+    for number, header, parts in entries:
+        identifier = next(iter(header.split(maxsplit=1)), "")
+        collector.add(number, identifier, "".join(parts), _last(_TAXON, header), _last(_MEMBERS, header))
+    return collector.finish(len(lines) - 1)
+
+
+def _last(pattern: re.Pattern[str], header: str) -> int | None:
+    """A protein's name may hold anything, so fields are read from the right."""
+    found = pattern.findall(header)
+    return int(found[-1]) if found else None
+
+
+def _with_plain_line_ends(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    after_return = False
+    for block in blocks:
+        rest = block.removeprefix(b"\n") if after_return else block
+        after_return = block.endswith(b"\r")
+        yield rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in rest else rest

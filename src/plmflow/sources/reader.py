@@ -1,0 +1,141 @@
+"""Any supported source, as batches of records."""
+
+import codecs
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from plmflow.core.config import Database
+from plmflow.core.errors import InputError
+from plmflow.core.messages import Progress
+from plmflow.sources.containers import Stream, unwrap
+from plmflow.sources.expectations import Expectations, read_note
+from plmflow.sources.fasta import COMMENT_MARKS, read_fasta
+from plmflow.sources.records import Parsed, looks_like_nucleotides
+from plmflow.sources.uniref_xml import read_entries, read_root
+
+log = logging.getLogger(__name__)
+
+# Called with a malformed record's place, its identifier and what is wrong with it.
+OnMalformed = Callable[[str, str, str], None]
+
+_UNIREF_TAR = re.compile(r"(uniref\d+)\.tar(\.gz)?")
+_NEVER_READ = re.compile(
+    r"\..*|readme.*|.*\.(dtd|xsd|metalink)|uniprot_(sprot|trembl)(\.dat|\.xml|_varsplic).*", re.I
+)
+_SEQUENCE_FILE = re.compile(r".*\.(fasta|fa|faa|fas|fsa|pep|xml|zip)(\.\w+)?", re.I)
+_WEB_PAGE = re.compile(r"(<\?xml[^>]*>\s*)?<(!doctype\s+html|html|head|body)", re.I)
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def refuse(place: str, identifier: str, cause: str) -> None:
+    raise InputError(
+        place,
+        f"the record {identifier[:80]!r} {cause}",
+        "Correct or remove it. In a release, 'ledger.malformed: set_aside' lists and skips such records.",
+    )
+
+
+class SourceReader:
+    """Iterate over it for the records of some files, in order. It raises if they are not what was expected."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        *,
+        database: Database = "uniref100",
+        threads: int = 1,
+        expectations: Expectations | None = None,
+        on_malformed: OnMalformed = refuse,
+    ) -> None:
+        self._paths, self._database, self._threads = paths, database, threads
+        self._expectations, self._on_malformed = expectations or Expectations(), on_malformed
+        self._other_databases: list[str] = []
+        self.accepted = self.rejected = 0
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        for path in self._paths:
+            yield from self._read_file(path)
+        self._expectations.check_count(self.accepted + self.rejected, "; ".join(map(str, self._paths)))
+
+    def _read_file(self, path: Path) -> Iterator[pa.RecordBatch]:
+        try:
+            file = path.open("rb")
+        except OSError as error:
+            raise InputError(path, f"it cannot be read ({error.strerror})", "Check the path.") from None
+        accepted_before = self.accepted
+        progress = Progress(f"reading {path.name}", path.stat().st_size)
+        with file:
+            for stream in unwrap(file, path, self._is_wanted):
+                for records in self._read_stream(stream):
+                    self.accepted += len(records)
+                    progress.update(file.tell() if file.seekable() else 1, f"{self.accepted:,} records")
+                    yield records
+        if self.accepted == accepted_before and self._other_databases:
+            held = ", ".join(self._other_databases)
+            raise InputError(
+                path, f"it holds {held}, not {self._database}", "Choose one of those as the database."
+            )
+        if self.accepted == accepted_before:
+            raise InputError(
+                path, "it holds no protein", "Give FASTA, UniRef XML or one of UniProt's archives."
+            )
+
+    def _is_wanted(self, name: str) -> bool:
+        if (level := _UNIREF_TAR.fullmatch(name)) and level[1] != self._database:
+            self._other_databases.append(level[1])
+            return False
+        return not _NEVER_READ.fullmatch(name)
+
+    def _read_stream(self, stream: Stream) -> Iterator[pa.RecordBatch]:
+        if stream.file_name.endswith(".release_note"):
+            release, count = read_note(stream.head.decode("latin-1"), self._database)
+            self._expectations.check_release(release, stream.place)
+            # One file's note does not count the records of the others.
+            self._expectations.learn_count(count if len(self._paths) == 1 else None, stream.place)
+            return
+        unit, chunks = self._parse(stream)
+        checked_alphabet = False
+        for parsed in chunks:
+            if len(parsed.records) and not checked_alphabet:
+                checked_alphabet = True
+                if looks_like_nucleotides(parsed.records):
+                    raise InputError(
+                        stream.place, "it holds nucleotides, not proteins", "Give their translations."
+                    )
+            for rejection in parsed.rejections:
+                self.rejected += 1
+                place = f"{stream.place}, {unit} {rejection.position}"
+                self._on_malformed(place, rejection.identifier, rejection.cause)
+            if len(parsed.records):
+                yield parsed.records
+
+    def _parse(self, stream: Stream) -> tuple[str, Iterator[Parsed]]:
+        is_utf16 = stream.head.startswith(_UTF16_MARKS)
+        head = stream.head.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace").strip()
+        lines = (line.strip() for line in re.split(r"[\r\n]", head))
+        first_line = next((line for line in lines if line and not line.startswith(COMMENT_MARKS)), ">")
+        if first_line.startswith(">"):
+            blocks = map(str.encode, codecs.iterdecode(stream.blocks(), "utf-16", "replace"))
+            return "line", read_fasta(blocks if is_utf16 else stream.blocks(), stream.place, self._threads)
+        if stream.file_name and not _SEQUENCE_FILE.fullmatch(stream.file_name):
+            log.warning("%s is neither FASTA nor named as XML, and is skipped", stream.place)
+            return "", iter(())
+        if _WEB_PAGE.match(head):
+            raise InputError(
+                stream.place,
+                "it is an HTML page, probably a server's error",
+                "Check the address and download again.",
+            )
+        if first_line.startswith("<"):
+            root = read_root(stream.head, stream.place)
+            self._expectations.check_release(root.release, stream.place)
+            return "entry", read_entries(stream.blocks(), root, stream.place, self._threads)
+        raise InputError(
+            stream.place,
+            f"it starts with {first_line[:40]!r}, which is neither FASTA nor UniRef XML",
+            "A FASTA record starts with a line like '>identifier'.",
+        )

@@ -1,0 +1,98 @@
+"""What counts as a protein record, whatever format it came in."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from plmflow.core.columns import Bytes, Indices, pack_strings, unpack_strings
+from plmflow.core.contracts import RECORDS
+
+MAX_RESIDUES = 1_000_000
+
+_NOT_A_LETTER = re.compile(r"[^A-Za-z]")
+_NUCLEOTIDES = np.frombuffer(b"ACGTUN", np.uint8)
+_REMEDIES = {"-": " (an alignment gap)", ".": " (an alignment gap)", "*": " (a stop before the end)"}
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """A record that cannot be a protein. `position` is a line of FASTA, or an entry of XML."""
+
+    position: int
+    identifier: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A parsed chunk, `length` lines or entries long."""
+
+    records: pa.RecordBatch
+    length: int
+    rejections: list[Rejection] = field(default_factory=list)
+
+    def shifted(self, by: int) -> "Parsed":
+        moved = [replace(rejection, position=rejection.position + by) for rejection in self.rejections]
+        return replace(self, rejections=moved)
+
+
+def normalise(text: str) -> str:
+    """Upper case, with no spaces and no final `*`. Raises ValueError if what is left is no protein."""
+    sequence = "".join(text.split()).rstrip("*")
+    if not sequence:
+        raise ValueError("has no sequence")
+    if len(sequence) > MAX_RESIDUES:
+        raise ValueError(f"is over {MAX_RESIDUES:,} residues long")
+    if odd := _NOT_A_LETTER.search(sequence):
+        raise ValueError(f"has {odd[0]!r} at residue {odd.start() + 1}{_REMEDIES.get(odd[0], '')}")
+    return sequence.upper()
+
+
+class RecordCollector:
+    """Takes records one at a time, for the parsers' general paths."""
+
+    def __init__(self) -> None:
+        self._rows: list[tuple[str, str, int | None, int | None]] = []
+        self._rejections: list[Rejection] = []
+
+    def add(self, position: int, identifier: str, text: str, taxon: int | None, members: int | None) -> None:
+        try:
+            if not identifier:
+                raise ValueError("has no identifier")
+            if len(identifier.split()) > 1:
+                raise ValueError("has a space in its identifier")
+            self._rows.append((identifier, normalise(text), taxon, members))
+        except ValueError as error:
+            self._rejections.append(Rejection(position, identifier, str(error)))
+
+    def finish(self, length: int) -> Parsed:
+        columns = list(zip(*self._rows, strict=True)) or [()] * len(RECORDS)
+        arrays = [pa.array(column, kind) for column, kind in zip(columns, RECORDS.types, strict=True)]
+        return Parsed(pa.RecordBatch.from_arrays(arrays, schema=RECORDS), length, self._rejections)
+
+
+def clean_records(
+    identifiers: pa.Array, residues: Bytes, offsets: Indices, taxa: pa.Array, members: pa.Array
+) -> pa.RecordBatch | None:
+    """The end of a fast path: the batch if every record is already normal, or else None."""
+    names, name_offsets = unpack_strings(identifiers)
+    lengths = np.diff(offsets)
+    if lengths.min() == 0 or lengths.max() > MAX_RESIDUES or np.diff(name_offsets).min() == 0:
+        return None
+    if (
+        residues.min() < ord("A")
+        or residues.max() > ord("Z")
+        or names.min() <= ord(" ")
+        or names.max() > ord("~")
+    ):
+        return None
+    columns = [identifiers, pack_strings(residues, offsets), taxa, members]
+    return pa.RecordBatch.from_arrays(columns, schema=RECORDS)
+
+
+def looks_like_nucleotides(records: pa.RecordBatch) -> bool:
+    """Proteins are about 27% A, C, G, T, U and N. Under 20 letters are too few to tell."""
+    letters = unpack_strings(records["sequence"])[0][:1_000_000]
+    return len(letters) >= 20 and bool(np.isin(letters, _NUCLEOTIDES).mean() >= 0.9)

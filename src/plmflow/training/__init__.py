@@ -1,0 +1,1 @@
+"""The DeepSpeed engine, the schedule, and runs that resume exactly."""

@@ -1,0 +1,57 @@
+"""All that passes between training jobs: one unsharded file, by parameter name."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from plmflow.core.atomic import replacing
+from plmflow.core.documents import from_text, to_text
+from plmflow.core.errors import PlmflowError
+
+Tensors = dict[str, Tensor]
+
+_GROUPS = ("weights", "exp_avg", "exp_avg_sq", "method")
+
+
+@dataclass(frozen=True)
+class State:
+    step: int
+    """How many steps are done."""
+    weights: Tensors
+    exp_avg: Tensors
+    exp_avg_sq: Tensors
+    method: Tensors
+
+    def save(self, path: Path) -> None:
+        tensors = {
+            f"{group}/{name}": tensor for group in _GROUPS for name, tensor in getattr(self, group).items()
+        }
+        try:
+            with replacing(path) as draft:
+                save_file(tensors, draft, metadata={"plmflow": to_text("state", {"step": self.step})})
+        except SafetensorError as error:
+            raise PlmflowError(
+                path,
+                f"it cannot be written ({error})",
+                "Free disk space and run again; the last save is kept.",
+            ) from None
+
+    @classmethod
+    def load(cls, path: Path) -> "State":
+        groups: dict[str, Tensors] = {group: {} for group in _GROUPS}
+        try:
+            with safe_open(path, "pt") as file:
+                step = from_text("state", (file.metadata() or {}).get("plmflow", ""), path)["step"]
+                for key in file.keys():  # noqa: SIM118 (it is not a dict)
+                    group, _, name = key.partition("/")
+                    groups[group][name] = file.get_tensor(key).clone()
+        except (SafetensorError, FileNotFoundError) as error:
+            raise PlmflowError(
+                path,
+                f"it cannot be read ({error})",
+                f"Restore it, or delete {path.parent} to train that run again.",
+            ) from None
+        return cls(step, **groups)
