@@ -14,21 +14,13 @@ from plmflow.sources.writing import as_fasta, as_tsv
 
 def run(arguments: Namespace) -> None:
     if (arguments.set == "intersection") != bool(arguments.other):
-        raise InputError(
-            "--with", "it goes with --set intersection, and that set needs it", "Give both or neither."
-        )
+        raise InputError("--with", "it goes with --set intersection, and that set needs it", "Give both or neither.")
     ledger = BuiltLedger()
     layers = ledger.history(arguments.year)
     other = ledger.history(arguments.other)[-1] if arguments.other else None
     with connect(Allocation.for_a_command()) as connection:
         without = None
         if arguments.decontaminated:
-            without = list_contaminated(
-                connection, ledger.hits(arguments.year), ledger.config.decontamination
-            )
-        for rows in RecordSet(arguments.set, layers, ledger.config.ledger, other).records(
-            connection, without
-        ):
-            sys.stdout.buffer.write(
-                as_tsv(*rows.columns) if arguments.format == "tsv" else as_fasta(*rows.columns[:2])
-            )
+            without = list_contaminated(connection, ledger.hits(arguments.year), ledger.config.decontamination)
+        for rows in RecordSet(arguments.set, layers, ledger.config.ledger, other).records(connection, without):
+            sys.stdout.buffer.write(as_tsv(*rows.columns) if arguments.format == "tsv" else as_fasta(*rows.columns[:2]))

@@ -40,9 +40,7 @@ def run(arguments: Namespace) -> None:
         _RELEASES: _table(_releases(preset, arguments.releases)),
         Path("config/README.md"): (paths.BUNDLE / "config/README.md").read_text(),
         Path("slurm/config.yaml"): (paths.BUNDLE / "slurm/config.yaml").read_text(),
-        Path("profiles/default/config.yaml"): (
-            paths.BUNDLE / "workflow/profiles/default/config.yaml"
-        ).read_text(),
+        Path("profiles/default/config.yaml"): (paths.BUNDLE / "workflow/profiles/default/config.yaml").read_text(),
         RESOURCES: _resources(preset).read_text(),
     }
     if (directory / ".gitignore").exists():
@@ -57,20 +55,14 @@ def run(arguments: Namespace) -> None:
     for name, text in files.items():
         (directory / name).parent.mkdir(parents=True, exist_ok=True)
         (directory / name).write_text(text, encoding="utf-8")
-    log.info(
-        "made a '%s' working directory. Next: cd %s && snakemake -n", preset, shlex.quote(str(directory))
-    )
+    log.info("made a '%s' working directory. Next: cd %s && snakemake -n", preset, shlex.quote(str(directory)))
 
 
 def _check_flags(preset: str, arguments: Namespace) -> None:
     if preset == "small" and not (arguments.releases and arguments.validation):
-        raise InputError(
-            "--preset small", "it runs on your own files", "Give --releases TSV and --validation FASTA."
-        )
+        raise InputError("--preset small", "it runs on your own files", "Give --releases TSV and --validation FASTA.")
     if preset == "demo" and (arguments.releases or arguments.validation):
-        raise InputError(
-            "--preset demo", "it simulates its own data", "For your own files, use --preset small."
-        )
+        raise InputError("--preset demo", "it simulates its own data", "For your own files, use --preset small.")
 
 
 def _config(preset: str, validation: str | None) -> str:
@@ -96,16 +88,11 @@ def _resources(preset: str) -> Path:
 def _releases(preset: str, table: Path | None) -> list[Release]:
     if table:
         # The files stay where they are: they may be very large.
-        return [
-            release.model_copy(update={"source": _sources(release, table)})
-            for release in read_releases(table)
-        ]
+        return [release.model_copy(update={"source": _sources(release, table)}) for release in read_releases(table)]
     if preset == "demo":
         return [Release(year=year, release=release) for year, release in RELEASES.items()]
     papers = read_releases(paths.BUNDLE / _RELEASES)
-    return (
-        papers if preset == "paper" else [release.model_copy(update={"records": None}) for release in papers]
-    )
+    return papers if preset == "paper" else [release.model_copy(update={"records": None}) for release in papers]
 
 
 def _sources(release: Release, table: Path) -> str:

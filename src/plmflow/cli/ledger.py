@@ -35,9 +35,7 @@ class BuiltLedger:
     def hits(self, name: str) -> list[Path]:
         searches = [self._plan.searches[layer.label] for layer in self._plan.layers[name].history]
         if not all(search.output.exists() for search in searches):
-            raise InputError(
-                name, "it has not been searched for the validation set", "Run: snakemake decontamination"
-            )
+            raise InputError(name, "it has not been searched for the validation set", "Run: snakemake decontamination")
         return [search.folder() for search in searches]
 
     def releases(self) -> list[NamedLayer]:

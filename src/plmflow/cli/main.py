@@ -32,16 +32,12 @@ def build_parser() -> argparse.ArgumentParser:
         help="demo: simulated data; small: a CPU-sized model on your files; swissprot: ten real years on a "
         "workstation; paper: CoPeP's scale (default: small with --releases, else demo)",
     )
-    init.add_argument(
-        "--releases", type=Path, metavar="TSV", help="a table with the columns year, release, source"
-    )
+    init.add_argument("--releases", type=Path, metavar="TSV", help="a table with the columns year, release, source")
     init.add_argument("--validation", metavar="FASTA", help="the validation proteins, as a path or a URL")
 
     convert = command("convert", "write any supported input to standard output")
     convert.add_argument("file", type=Path, metavar="FILE")
-    convert.add_argument(
-        "--format", choices=["fasta", "tsv"], default="fasta", help="tsv: identifier, sequence"
-    )
+    convert.add_argument("--format", choices=["fasta", "tsv"], default="fasta", help="tsv: identifier, sequence")
     convert.add_argument(
         "--database",
         choices=get_args(Database),
@@ -52,18 +48,14 @@ def build_parser() -> argparse.ArgumentParser:
     export = command("export", "write a set of the ledger to standard output")
     export.add_argument("--year", required=True, metavar="Y", help="a year, or the name of a dataset")
     export.add_argument("--set", required=True, choices=get_args(SetName))
-    export.add_argument(
-        "--with", dest="other", metavar="Y", help="the other year or dataset of an intersection"
-    )
+    export.add_argument("--with", dest="other", metavar="Y", help="the other year or dataset of an intersection")
     export.add_argument("--decontaminated", action="store_true", help="only what training could draw")
     export.add_argument(
         "--format", choices=["fasta", "tsv"], default="fasta", help="tsv: identifier, sequence, multiplicity"
     )
 
     history = command("history", "follow one protein through the years")
-    history.add_argument(
-        "protein", metavar="ID_OR_SEQUENCE", help="an identifier, an accession or a sequence"
-    )
+    history.add_argument("protein", metavar="ID_OR_SEQUENCE", help="an identifier, an accession or a sequence")
 
     sql = command("sql", "query the views releases, records, sequences and lifetimes")
     sql.add_argument("query", metavar="QUERY", help="one SELECT statement in DuckDB's SQL")
@@ -73,6 +65,4 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = build_parser().parse_args(argv)
     show_messages()
-    sys.exit(
-        exit_status_of(lambda: importlib.import_module(f"plmflow.cli.{arguments.command}").run(arguments))
-    )
+    sys.exit(exit_status_of(lambda: importlib.import_module(f"plmflow.cli.{arguments.command}").run(arguments)))

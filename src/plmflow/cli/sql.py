@@ -21,9 +21,7 @@ def run(arguments: Namespace) -> None:
             # Any other statement, such as COPY, could write over the ledger.
             kinds = [statement.type for statement in connection.extract_statements(arguments.query)]
             if kinds != [duckdb.StatementType.SELECT]:
-                raise InputError(
-                    "the query", "it is not one SELECT statement", "The ledger can only be read."
-                )
+                raise InputError("the query", "it is not one SELECT statement", "The ledger can only be read.")
             cursor = connection.execute(arguments.query)
             header = [column[0] for column in cursor.description]
             print_table(header, chain.from_iterable(iter(lambda: cursor.fetchmany(10_000), [])))

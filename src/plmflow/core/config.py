@@ -54,9 +54,7 @@ class Source(Settings):
     def _check_findable(self) -> Self:
         files = len(split_list(self.source))
         if not files and not UNIPROT_RELEASE.fullmatch(self.release):
-            raise ValueError(
-                f"with no source, the release should be a name like 2015_12, not {self.release!r}"
-            )
+            raise ValueError(f"with no source, the release should be a name like 2015_12, not {self.release!r}")
         if self.md5 and len(split_list(self.md5)) != max(files, 1):
             raise ValueError("there should be one MD5 checksum for each file of the source")
         return self
@@ -71,7 +69,7 @@ class SourcesConfig(Settings):
     database: Database = "uniref100"
     """Which database to take from a UniProt mirror or archive."""
     mirrors: tuple[Locations, ...] = Field(
-        ("https://ftp.uniprot.org/pub/databases/uniprot", "https://ftp.ebi.ac.uk/pub/databases/uniprot"),
+        default=("https://ftp.uniprot.org/pub/databases/uniprot", "https://ftp.ebi.ac.uk/pub/databases/uniprot"),
         min_length=1,
     )
     """URLs or folders in UniProt's layout, tried in order."""
@@ -110,7 +108,7 @@ class DecontaminationConfig(Settings):
     """The largest E-value of an alignment that counts."""
     db_size: PositiveInt = 435_574_000
     """The declared database size, in sequences of 400 residues, that E-values refer to."""
-    sensitivity: float = Field(1.0, ge=1, le=7.5)
+    sensitivity: float = Field(default=1.0, ge=1, le=7.5)
     """MMseqs2's -s. Raise it if you lower the identity."""
 
 
@@ -123,9 +121,9 @@ class ModelConfig(Settings):
     """The hidden size."""
     heads: PositiveInt = 10
     """Attention heads."""
-    intermediate_size: int = Field(2560, ge=2)
+    intermediate_size: int = Field(default=2560, ge=2)
     """As in AMPLIFY's own config: the SwiGLU layer is two thirds of this wide."""
-    max_length: int = Field(512, ge=3)
+    max_length: int = Field(default=512, ge=3)
     """Tokens in a crop, the start and end tokens included."""
 
     @model_validator(mode="after")
@@ -150,15 +148,15 @@ class TrainingConfig(Settings):
     """AdamW's moment decays."""
     epsilon: PositiveFloat = 1e-8
     """AdamW's epsilon."""
-    weight_decay: float = Field(0.01, ge=0)
+    weight_decay: float = Field(default=0.01, ge=0)
     """AdamW's decoupled decay, on every parameter."""
-    clip_norm: float = Field(1.0, ge=0)
+    clip_norm: float = Field(default=1.0, ge=0)
     """The largest gradient norm; 0 for no clipping."""
-    mask_fraction: float = Field(0.15, gt=0, le=1)
+    mask_fraction: float = Field(default=0.15, gt=0, le=1)
     """The chance that a residue is chosen for prediction in training."""
     micro_batch_tokens: PositiveInt = 32_768
     """Tokens in one forward pass. Lower it if memory runs out; it retrains nothing."""
-    save_minutes: float = Field(15.0, ge=0)
+    save_minutes: float = Field(default=15.0, ge=0)
     """How often a running job saves its state."""
     snapshot_steps: PositiveInt = 10_000
     """Weights are also kept at every multiple of this step."""
@@ -178,7 +176,7 @@ class Config(Settings):
     """The table of releases."""
     simulated: bool = False
     """Marks every result as coming from simulated data."""
-    seeds: tuple[NonNegativeInt, ...] = Field((0,), min_length=1)
+    seeds: tuple[NonNegativeInt, ...] = Field(default=(0,), min_length=1)
     """Each method is trained once for each seed."""
     sources: SourcesConfig = Field(default_factory=SourcesConfig)
     datasets: dict[Label, Dataset] = Field(default_factory=dict)

@@ -32,11 +32,7 @@ class Settings(BaseModel):
         if values is None:
             return {}
         if isinstance(values, dict):
-            return {
-                key: value
-                for key, value in values.items()
-                if value is not None or key not in cls.model_fields
-            }
+            return {key: value for key, value in values.items() if value is not None or key not in cls.model_fields}
         return values
 
 

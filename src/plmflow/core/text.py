@@ -37,9 +37,7 @@ def decode(data: bytes) -> str:
         return data.decode("cp1252", errors="backslashreplace")
 
 
-def read_table(
-    path: Path, required: Sequence[str], optional: Sequence[str]
-) -> Iterator[tuple[str, dict[str, str]]]:
+def read_table(path: Path, required: Sequence[str], optional: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row's place and its cells that are not empty. Titles, comments and blank rows are skipped."""
     lines = read_typed_text(path).split("\n")
     header_index, delimiter, columns = _find_header(path, lines, required)

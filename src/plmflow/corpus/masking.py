@@ -1,6 +1,7 @@
 """From sequences to masked-language-model examples, as AMPLIFY makes them."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -29,15 +30,13 @@ class MaskedBatch:
     def split(self, pieces: int) -> list["MaskedBatch"]:
         """Cut between proteins into about equal numbers of tokens. A piece may be empty."""
         cuts = np.searchsorted(self.offsets, np.arange(pieces + 1) * len(self.tokens) // pieces).tolist()
-        return [self._between(first, last) for first, last in zip(cuts, cuts[1:], strict=False)]
+        return [self._between(first, last) for first, last in pairwise(cuts)]
 
     def _between(self, first: int, last: int) -> "MaskedBatch":
         start, stop = self.offsets[first], self.offsets[last]
         within = slice(*np.searchsorted(self.selected, [start, stop]))
         offsets = self.offsets[first : last + 1] - start
-        return MaskedBatch(
-            self.tokens[start:stop], offsets, self.selected[within] - start, self.targets[within]
-        )
+        return MaskedBatch(self.tokens[start:stop], offsets, self.selected[within] - start, self.targets[within])
 
 
 def crop_and_mask(
@@ -48,9 +47,7 @@ def crop_and_mask(
     order = np.argsort(np.diff(residue_offsets), kind="stable")
     keys, whole_lengths = keys[order], np.diff(residue_offsets)[order] + 2
     lengths = np.minimum(whole_lengths, max_length)
-    crop_starts = (random_fractions(random_words(keys, _CROP), 0) * (whole_lengths - lengths + 1)).astype(
-        np.int64
-    )
+    crop_starts = (random_fractions(random_words(keys, _CROP), 0) * (whole_lengths - lengths + 1)).astype(np.int64)
 
     offsets = offsets_of(lengths)
     protein = np.repeat(np.arange(len(keys)), lengths)

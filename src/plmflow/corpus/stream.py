@@ -83,9 +83,7 @@ class _PartReader:
         path = self._folder / self._part.files[block // BLOCKS_PER_FILE]
         try:
             with pq.ParquetFile(path, page_checksum_verification=True) as file:
-                return file.read_row_group(block % BLOCKS_PER_FILE, use_threads=False)[
-                    "sequence"
-                ].combine_chunks()
+                return file.read_row_group(block % BLOCKS_PER_FILE, use_threads=False)["sequence"].combine_chunks()
         except (OSError, pa.ArrowInvalid) as error:
             raise PlmflowError(
                 path,

@@ -52,9 +52,7 @@ def distinct_sequences(records: Iterable[pa.RecordBatch]) -> pa.Table:
     for batch in records:
         batches.append(batch)
         if (count := count + len(batch)) > MAX_RECORDS:
-            raise InputError(
-                "the validation set", f"it has over {MAX_RECORDS:,} records", "Use a sample of it."
-            )
+            raise InputError("the validation set", f"it has over {MAX_RECORDS:,} records", "Use a sample of it.")
     sequences = pa.Table.from_batches(batches, RECORDS)["sequence"].cast(pa.large_string()).unique()
     hi, lo = digest_sequences(sequences)
     return pa.Table.from_arrays([hi, lo, sequences], schema=SEQUENCES).take(np.lexsort((lo, hi)))

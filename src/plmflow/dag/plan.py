@@ -26,9 +26,7 @@ class Plan:
         database = self._config.sources.database
         download = self._download("validation", self._config.validation, database, None)
         self.validation_set = self._add(
-            nodes.ReadValidationSet(
-                "validation", download.key, [download], "read the validation set", download
-            )
+            nodes.ReadValidationSet("validation", download.key, [download], "read the validation set", download)
         )
         self.layers: dict[str, nodes.Ingest] = {}
         self.searches: dict[str, nodes.Search] = {}
@@ -51,13 +49,9 @@ class Plan:
         ):
             if (match := re.fullmatch(pattern, str(output))) and match[1] not in known:
                 addition = f" A new one is a line in {self._config.releases}." if kind == "year" else ""
-                raise InputError(
-                    output, f"there is no {kind} '{match[1]}'", suggest(match[1], known) + addition
-                )
+                raise InputError(output, f"there is no {kind} '{match[1]}'", suggest(match[1], known) + addition)
         targets = [str(job.output) for job in self.jobs.values() if isinstance(job, nodes.Target)]
-        raise InputError(
-            output, "there is no such target", suggest(str(output), targets).partition("The choices")[0]
-        )
+        raise InputError(output, "there is no such target", suggest(str(output), targets).partition("The choices")[0])
 
     def default_targets(self) -> list[Path]:
         """Every summary, and the last year's result for each method that the config names."""
@@ -74,9 +68,7 @@ class Plan:
     ) -> nodes.Download:
         locations = self.study.locations(source)
         # An address such as current_release/ gives another file for each release. Mirrors all give the same.
-        places = [
-            (place, source.release) if is_url(place) else self.study.signatures[place] for place in locations
-        ]
+        places = [(place, source.release) if is_url(place) else self.study.signatures[place] for place in locations]
         origin = fingerprint(places or {"database": database, "release": source.release})
         row = (origin, database, source.release, source.md5, source.records)
         key = fingerprint(row, previous.key if previous else None)
@@ -131,20 +123,14 @@ class Plan:
             for seed in self._config.seeds:
                 parent = latest.get(seed) if method.continues else None
                 wanted = method.terms() if parent else method.first_terms()
-                terms = [
-                    (self.corpus(release.year, term.draws_from), term.weight)
-                    for term in wanted
-                    if term.weight
-                ]
+                terms = [(self.corpus(release.year, term.draws_from), term.weight) for term in wanted if term.weight]
                 tasks_before = parent.phase.tasks_before + 1 if parent else 0
                 stable, decay = (
                     Phase(kind, tasks_before, seed, self._config.model, self._config.training)
                     for kind in ("stable", "decay")
                 )
                 latest[seed] = self._run(nodes.Stable, release.year, stable, terms, parent)
-                validations.append(
-                    self._validate(self._run(nodes.Decay, release.year, decay, terms, latest[seed]))
-                )
+                validations.append(self._validate(self._run(nodes.Decay, release.year, decay, terms, latest[seed])))
             self._result(release, name, validations)
 
     def _run(
@@ -155,9 +141,7 @@ class Plan:
         terms: list[tuple[nodes.BuildCorpus, float]],
         parent: nodes.Stable | None,
     ) -> AnyRun:
-        key = fingerprint(
-            phase.settings(), [(corpus.key, weight) for corpus, weight in terms], parent and parent.key
-        )
+        key = fingerprint(phase.settings(), [(corpus.key, weight) for corpus, weight in terms], parent and parent.key)
         needs = [*(corpus for corpus, _ in terms), *([parent] if parent else [])]
         sets = " + ".join(corpus.set_name for corpus, _ in terms)
         message = f"train {year} on {sets}: {phase.kind}, steps {phase.steps.start + 1}-{phase.steps.stop}"
@@ -166,9 +150,7 @@ class Plan:
     def _validate(self, run: nodes.Decay) -> nodes.Validate:
         proteins = self.validation_set
         key = fingerprint(run.key, proteins.key, self._config.validation.seed)
-        return self._add(
-            nodes.Validate(run.label, key, [run, proteins], f"validate {run.label}", run, proteins)
-        )
+        return self._add(nodes.Validate(run.label, key, [run, proteins], f"validate {run.label}", run, proteins))
 
     def _result(self, release: Release, name: str, validations: list[nodes.Validate]) -> None:
         method = self.study.method(name)

@@ -28,8 +28,6 @@ def read_resources(rules: list[str]) -> dict[str, Resources]:
     given = {}
     for name, values in file.values.items():
         if name not in ["default", *rules]:
-            raise InputError(
-                file.place_of((name,)), "there is no such rule", suggest(name, ["default", *rules])
-            )
+            raise InputError(file.place_of((name,)), "there is no such rule", suggest(name, ["default", *rules]))
         given[name] = file.parse(Resources, values, within=(name,)).model_dump(exclude_unset=True)
     return {rule: Resources(**given.get("default", {}) | given.get(rule, {})) for rule in rules}

@@ -45,20 +45,14 @@ class Study:
         config = file.parse(Config, file.values)
         for name, values in config.methods.items():
             if name not in METHODS:
-                raise InputError(
-                    file.place_of(("methods", name)), "there is no such method", suggest(name, METHODS)
-                )
+                raise InputError(file.place_of(("methods", name)), "there is no such method", suggest(name, METHODS))
             file.parse(METHODS[name], values, within=("methods", name))
         study = cls(config, read_releases(Path(resolve(config.releases, Path()))), {})
         for name in config.datasets.keys() & {release.year for release in study.releases}:
-            raise InputError(
-                file.place_of(("datasets", name)), "a year has this name too", "Rename the dataset."
-            )
+            raise InputError(file.place_of(("datasets", name)), "a year has this name too", "Rename the dataset.")
         for source in (*study.releases, *config.datasets.values(), config.validation):
             local = [location for location in study.locations(source) if not is_url(location)]
-            study.signatures.update(
-                {location: signature_of(location) or _recall(location) for location in local}
-            )
+            study.signatures.update({location: signature_of(location) or _recall(location) for location in local})
         return study
 
     @classmethod
@@ -82,9 +76,7 @@ class Study:
         os.environ[FROZEN_STUDY] = str(path)
         for location, signature in self.signatures.items():
             if signature:
-                update_document(
-                    _memory_of(location), "signature", {"location": location, "signature": signature}
-                )
+                update_document(_memory_of(location), "signature", {"location": location, "signature": signature})
 
     def locations(self, source: Source) -> list[str]:
         """A release's paths start from its table's folder, and the config's from the working directory."""

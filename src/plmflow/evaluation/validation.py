@@ -32,16 +32,12 @@ def validate(model: Amplify, sequences: pa.Table, seed: int, device: torch.devic
     examples = fixed_examples(sequences, model.alphabet, model.config.max_length, seed)
     count = len(examples.targets)
     if not count:
-        raise InputError(
-            "the validation set", "it is too small for any residue to be masked", "Add proteins."
-        )
+        raise InputError("the validation set", "it is too small for any residue to be masked", "Add proteins.")
     model = model.to(device).eval()
     loss, correct = 0.0, 0
     for batch in examples.split(-(-len(examples.tokens) // _TOKENS_AT_ONCE)):
         if len(batch.targets):
-            selected, targets = (
-                torch.from_numpy(array).to(device) for array in (batch.selected, batch.targets)
-            )
+            selected, targets = (torch.from_numpy(array).to(device) for array in (batch.selected, batch.targets))
             logits = model(Packed.of(batch.tokens, batch.offsets, device), selected)
             loss += cross_entropy(logits.double(), targets, reduction="sum").item()
             correct += int((logits.argmax(dim=-1) == targets).sum())

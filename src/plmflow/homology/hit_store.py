@@ -20,8 +20,7 @@ SHARD_RESIDUES = 1_000_000_000
 
 _MEASURES = HITS.names[2:]
 _STORED = pa.schema(
-    [(name, pa.uint64()) for name in ("query_hi", "query_lo", "hi", "lo")]
-    + [HITS.field(name) for name in _MEASURES]
+    [(name, pa.uint64()) for name in ("query_hi", "query_lo", "hi", "lo")] + [HITS.field(name) for name in _MEASURES]
 )
 
 
@@ -50,9 +49,7 @@ def search_once(
             files.append(path.name)
             done += len(shard)
             progress.update(done)
-        write_document(
-            folder / MANIFEST, "hits", {"settings": searcher.settings(), "version": version, "files": files}
-        )
+        write_document(folder / MANIFEST, "hits", {"settings": searcher.settings(), "version": version, "files": files})
 
 
 def hit_files(folder: Path) -> list[Path]:
@@ -76,25 +73,18 @@ def _shards(batches: Iterable[pa.RecordBatch], shard_residues: int) -> Iterator[
         yield pa.Table.from_batches(held, SEQUENCES).combine_chunks()
 
 
-def _search_shard(
-    path: Path, searcher: Searcher, queries: pa.Table, shard: pa.Table, allocation: Allocation
-) -> None:
+def _search_shard(path: Path, searcher: Searcher, queries: pa.Table, shard: pa.Table, allocation: Allocation) -> None:
     # Search programs miss very short and repetitive sequences, even when they are identical.
     identical = queries.select(["hi", "lo"]).join(shard.select(["hi", "lo"]), ["hi", "lo"], join_type="inner")
     identical = identical.sort_by([("hi", "ascending"), ("lo", "ascending")])
     measures = [np.full(len(identical), 0.0 if name == "evalue" else 1.0) for name in _MEASURES]
     with replacing(path) as draft, pq.ParquetWriter(draft, _STORED, compression="zstd") as writer:
-        writer.write_table(
-            pa.Table.from_arrays([*identical.columns, *identical.columns, *measures], schema=_STORED)
-        )
+        writer.write_table(pa.Table.from_arrays([*identical.columns, *identical.columns, *measures], schema=_STORED))
         sequences = (table["sequence"].combine_chunks() for table in (queries, shard))
         for hits in searcher.search(next(sequences), next(sequences), allocation):
             query, target = (
-                table.select(["hi", "lo"]).take(hits[side])
-                for table, side in ((queries, "query"), (shard, "target"))
+                table.select(["hi", "lo"]).take(hits[side]) for table, side in ((queries, "query"), (shard, "target"))
             )
-            stored = pa.Table.from_arrays(
-                [*query.columns, *target.columns, *hits.columns[2:]], schema=_STORED
-            )
+            stored = pa.Table.from_arrays([*query.columns, *target.columns, *hits.columns[2:]], schema=_STORED)
             differ = (pc.field("hi") != pc.field("query_hi")) | (pc.field("lo") != pc.field("query_lo"))
             writer.write_table(stored.filter(differ))

@@ -43,9 +43,7 @@ class Mmseqs:
     def version(self) -> str:
         return _mmseqs("version").strip()
 
-    def search(
-        self, queries: pa.Array, targets: pa.Array, allocation: Allocation
-    ) -> Iterator[pa.RecordBatch]:
+    def search(self, queries: pa.Array, targets: pa.Array, allocation: Allocation) -> Iterator[pa.RecordBatch]:
         if len(queries) == 0 or len(targets) == 0:
             return
         # MMseqs2 cannot be told a database size, but its E-values are proportional to the targets' residues.
@@ -77,9 +75,7 @@ class Mmseqs:
             *("--split-memory-limit", f"{allocation.memory_mb * 3 // 4}M"),
         )
         # Without a backtrace, identity is estimated from the score.
-        _mmseqs(
-            "align", *databases, folder / "candidates", folder / "alignments", *common, "-a", 1, "-e", evalue
-        )
+        _mmseqs("align", *databases, folder / "candidates", folder / "alignments", *common, "-a", 1, "-e", evalue)
         table = folder / "hits.tsv"
         _mmseqs(
             "convertalis",
@@ -110,9 +106,7 @@ def _create_database(sequences: pa.Array, path: Path) -> None:
 def _as_hits(rows: pa.RecordBatch, scale: float, query_count: int, target_count: int) -> pa.RecordBatch:
     column = {name: rows[name].to_numpy() for name in _COLUMNS}
     if column["query"].max() >= query_count or column["target"].max() >= target_count:
-        raise PlmflowError(
-            "mmseqs", "it reported a sequence that it was not given", "Try another version of it."
-        )
+        raise PlmflowError("mmseqs", "it reported a sequence that it was not given", "Try another version of it.")
     columns = [
         column["query"],
         column["target"],

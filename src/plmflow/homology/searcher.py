@@ -22,9 +22,7 @@ class Searcher(Protocol):
 
     def version(self) -> str: ...
 
-    def search(
-        self, queries: pa.Array, targets: pa.Array, allocation: Allocation
-    ) -> Iterator[pa.RecordBatch]:
+    def search(self, queries: pa.Array, targets: pa.Array, allocation: Allocation) -> Iterator[pa.RecordBatch]:
         """The significant hits between two arrays of sequences, as `contracts.HITS`."""
 
 

@@ -1,19 +1,16 @@
 """`python -m plmflow.jobs OUTPUT`: the one call that every rule makes."""
 
 import argparse
-import importlib
 import sys
 import tempfile
 from pathlib import Path
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.errors import PlmflowError, exit_status_of
+from plmflow.core.errors import exit_status_of
 from plmflow.core.messages import show_messages
-from plmflow.dag.nodes import Stable
 from plmflow.dag.plan import Plan
 from plmflow.dag.study import Study
-
-_TRAIN_EXTRA = ("deepspeed", "safetensors", "torch")
+from plmflow.jobs.dispatch import run_job
 
 
 def main() -> int:
@@ -32,20 +29,7 @@ def main() -> int:
 
 def _run(output: Path, allocation: Allocation) -> None:
     study = Study.as_planned()
-    job = Plan(study).job_for(output)
-    try:
-        # Each job imports only its own stage.
-        importlib.import_module(f"plmflow.jobs.{'train' if isinstance(job, Stable) else job.rule}").run(
-            job, study, allocation
-        )
-    except ModuleNotFoundError as error:
-        if error.name not in _TRAIN_EXTRA:
-            raise
-        raise PlmflowError(
-            error.name,
-            "this package is not installed",
-            "Run 'make install', or install plmflow with its extra 'train'.",
-        ) from None
+    run_job(Plan(study).job_for(output), study, allocation)
 
 
 if __name__ == "__main__":

@@ -48,6 +48,4 @@ def _fetch(job: Download, study: Study) -> list[Document]:
         fetch_file(location, checksums[index], release, folder / str(index), settings)
         for index, location in enumerate(job.locations)
     ] or [fetch_release(job.database, release, checksums[0], folder, settings)]
-    return [
-        {"path": str(file.path), "md5": file.md5, "stated_records": file.stated_records} for file in fetched
-    ]
+    return [{"path": str(file.path), "md5": file.md5, "stated_records": file.stated_records} for file in fetched]

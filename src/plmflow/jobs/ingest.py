@@ -31,9 +31,7 @@ def run(job: Ingest, study: Study, allocation: Allocation) -> None:
             on_malformed=set_aside if sets_aside else refuse,
         )
 
-    layer = build_layer(
-        origins.layer_folder(download, download.receipt()["files"], parent), parent, read, allocation
-    )
+    layer = build_layer(origins.layer_folder(download, download.receipt()["files"], parent), parent, read, allocation)
     # The layer may be older than the row's count and the policy.
     _expectations(download).check_count(layer.read + layer.rejected, f"the source of {job.label}")
     _report_rejected(layer, job.label, sets_aside)
@@ -58,6 +56,4 @@ def _report_rejected(layer: Layer, label: str, sets_aside: bool) -> None:
             "Correct them, or set 'ledger.malformed: set_aside'.",
         )
     if layer.rejected:
-        log.warning(
-            "%s: %d malformed records were set aside; see %s", label, layer.rejected, layer.folder / REJECTED
-        )
+        log.warning("%s: %d malformed records were set aside; see %s", label, layer.rejected, layer.folder / REJECTED)

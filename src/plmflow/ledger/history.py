@@ -17,8 +17,8 @@ Digest = tuple[int, int]
 Record = tuple[Digest, str]
 
 # An accession as it stands in the identifiers of UniRef and UniProtKB.
-_IS_NAMED = """identifier = $name OR (contains(identifier, $name)
-    AND (regexp_replace(identifier, '^UniRef[0-9]+_', '') = $name OR list_contains(split(identifier, '|')[2:], $name)))"""
+_IS_NAMED = """identifier = $name OR (contains(identifier, $name) AND
+    (regexp_replace(identifier, '^UniRef[0-9]+_', '') = $name OR list_contains(split(identifier, '|')[2:], $name)))"""
 
 
 class Event(NamedTuple):
@@ -38,9 +38,7 @@ def trace(connection: Connection, releases: Sequence[NamedLayer], name_or_sequen
     ever: set[Record] = set()
     for named in releases:
         present = _records_with(connection, named.layer, digests)
-        for record in sorted(
-            previous | present, key=lambda record: (record in present, record[1], record[0])
-        ):
+        for record in sorted(previous | present, key=lambda record: (record in present, record[1], record[0])):
             (hi, lo), identifier = record
             event = _event(record, present, previous, ever)
             yield Event(named.name, named.release, event, identifier, f"{hi:016x}{lo:016x}")
@@ -65,9 +63,7 @@ def _digests_of_sequence(connection: Connection, layers: Sequence[Layer], text: 
 
 
 def _digests_of_name(connection: Connection, layers: Sequence[Layer], name: str) -> set[Digest]:
-    queries = (
-        f"SELECT hi, lo FROM {layer.rows('records', Partition())} WHERE {_IS_NAMED}" for layer in layers
-    )
+    queries = (f"SELECT hi, lo FROM {layer.rows('records', Partition())} WHERE {_IS_NAMED}" for layer in layers)
     return {digest for query in queries for digest in connection.execute(query, {"name": name}).fetchall()}
 
 

@@ -16,7 +16,7 @@ from plmflow.core.documents import write_document
 from plmflow.core.messages import Progress
 from plmflow.core.parallel import map_in_order
 from plmflow.ledger.buckets import BUCKETS, Buckets
-from plmflow.ledger.database import Connection, connect
+from plmflow.ledger.database import Connection, connect, fetch_table
 from plmflow.ledger.layer import (
     MANIFEST,
     REJECTED,
@@ -114,18 +114,18 @@ def _write_partition(
     unless_known = f"ANTI JOIN {sequences_of(ancestors, partition)} USING (hi, lo)" if ancestors else ""
     with connection.cursor() as cursor:
         cursor.register("incoming", keys.combine_chunks())
-        records = cursor.execute(
+        records = fetch_table(
+            cursor,
             """SELECT hi, lo, identifier, min(taxon) AS taxon, max(members) AS members
-            FROM incoming GROUP BY hi, lo, identifier ORDER BY hi, lo, identifier"""
-        ).to_arrow_table()
-        new = cursor.execute(
-            f"SELECT hi, lo, min(position) AS position FROM incoming {unless_known} GROUP BY hi, lo ORDER BY hi, lo"
-        ).to_arrow_table()
+            FROM incoming GROUP BY hi, lo, identifier ORDER BY hi, lo, identifier""",
+        )
+        new = fetch_table(
+            cursor,
+            f"SELECT hi, lo, min(position) AS position FROM incoming {unless_known} GROUP BY hi, lo ORDER BY hi, lo",
+        )
     all_sequences = incoming["sequence"].cast(pa.large_string()).combine_chunks()
     del incoming
-    sequences = pa.Table.from_arrays(
-        [new["hi"], new["lo"], all_sequences.take(new["position"])], schema=SEQUENCES
-    )
+    sequences = pa.Table.from_arrays([new["hi"], new["lo"], all_sequences.take(new["position"])], schema=SEQUENCES)
     _write(records, partition_file(draft, "records", partition.index), _RECORDS_PER_GROUP)
     _write(sequences, partition_file(draft, "sequences", partition.index), _SEQUENCES_PER_GROUP)
     return len(records), len(sequences)

@@ -60,9 +60,7 @@ class Layer:
 
     def rows(self, table: Table, partition: Partition) -> str:
         """SQL for the rows of a table in a range of digests."""
-        files = [
-            partition_file(self.folder, table, index) for index in partition.overlapping(self.partitions)
-        ]
+        files = [partition_file(self.folder, table, index) for index in partition.overlapping(self.partitions)]
         return f"(SELECT * FROM {read_parquet(files)} WHERE {partition.condition})"
 
     def new_sequences(self) -> Iterator[pa.RecordBatch]:

@@ -63,9 +63,7 @@ class RecordSet:
                 ORDER BY hi, lo, identifier""",
             )
 
-    def weighted_sequences(
-        self, connection: Connection, without: str | None = None
-    ) -> Iterator[pa.RecordBatch]:
+    def weighted_sequences(self, connection: Connection, without: str | None = None) -> Iterator[pa.RecordBatch]:
         """Each sequence once, in digest order, with the summed weight of its records."""
         weight = "multiplicity" if self.name == "replay" else "1"
         for partition, members in self._members(without):

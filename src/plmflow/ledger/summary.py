@@ -23,9 +23,7 @@ def summarise(connection: Connection, layers: Sequence[Layer], settings: LedgerC
     partitions = partitions_of(layers)
     progress = Progress("counting", len(partitions))
     for partition in partitions:
-        remaining = (
-            f"(SELECT DISTINCT hi, lo, true AS sequence_remains FROM {layers[-1].rows('records', partition)})"
-        )
+        remaining = f"(SELECT DISTINCT hi, lo, true AS sequence_remains FROM {layers[-1].rows('records', partition)})"
         rows = connection.execute(
             f"""SELECT multiplicity, {counters}
             FROM {presence(layers, settings, partition)} LEFT JOIN {remaining} USING (hi, lo)

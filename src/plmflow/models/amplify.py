@@ -47,17 +47,13 @@ class _Block(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.heads = config.heads
-        self.q, self.k, self.v, self.wo = (
-            nn.Linear(config.width, config.width, bias=False) for _ in range(4)
-        )
+        self.q, self.k, self.v, self.wo = (nn.Linear(config.width, config.width, bias=False) for _ in range(4))
         self.ffn = _SwiGlu(config.width, -(-(2 * config.intermediate_size // 3) // 8) * 8)
         self.attention_norm = _RmsNorm(config.width)
         self.ffn_norm = _RmsNorm(config.width)
 
     def forward(self, hidden: Tensor, packed: Packed, turns: Tensor) -> Tensor:
-        projected = linear(
-            self.attention_norm(hidden), torch.cat([self.q.weight, self.k.weight, self.v.weight])
-        )
+        projected = linear(self.attention_norm(hidden), torch.cat([self.q.weight, self.k.weight, self.v.weight]))
         queries, keys, values = projected.unflatten(1, (3, self.heads, -1)).unbind(1)
         attended = packed.attend(_rotate(queries, turns), _rotate(keys, turns), values)
         hidden = hidden + self.wo(attended.flatten(1))

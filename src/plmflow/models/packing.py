@@ -29,9 +29,7 @@ class Packed:
         """All are (tokens, heads, head width). Neighbours of equal length share a call, and none needs a mask."""
         sizes = [count * length for count, length in self.runs]
         outputs = []
-        for run, *parts in zip(
-            self.runs, queries.split(sizes), keys.split(sizes), values.split(sizes), strict=True
-        ):
+        for run, *parts in zip(self.runs, queries.split(sizes), keys.split(sizes), values.split(sizes), strict=True):
             query, key, value = (part.unflatten(0, run).transpose(1, 2) for part in parts)
             outputs.append(scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(0, 1))
         return torch.cat(outputs)

@@ -29,14 +29,14 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ\x00": lzma.LZMAFile,
     b"BZh": bz2.BZ2File,
 }
-_DAMAGE = (
+_DAMAGE: tuple[type[Exception], ...] = (
     EOFError,
     OSError,
     lzma.LZMAError,
     tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,
-    isal_zlib.error,
+    isal_zlib.IsalError,
 )
 
 
@@ -82,9 +82,7 @@ def reporting_damage(place: str) -> Iterator[None]:
         # Decompressors raise OSError with no number; one with a number is the disk's.
         if isinstance(error, OSError) and error.errno is not None:
             raise
-        raise InputError(
-            place, f"it is truncated or damaged ({error})", "Download or copy it again."
-        ) from None
+        raise InputError(place, f"it is truncated or damaged ({error})", "Download or copy it again.") from None
 
 
 def unwrap(file: IO[bytes], path: Path, wanted: Callable[[str], bool]) -> Iterator[Stream]:
@@ -98,9 +96,7 @@ def unwrap(file: IO[bytes], path: Path, wanted: Callable[[str], bool]) -> Iterat
     if stream.head.startswith(_BGZIP_END[:4]) and stream.head[12:14] == b"BC" and file.seekable():
         file.seek(-len(_BGZIP_END), io.SEEK_END)
         if file.read() != _BGZIP_END:
-            raise InputError(
-                path, "it is truncated (bgzip's last block is missing)", "Download or copy it again."
-            )
+            raise InputError(path, "it is truncated (bgzip's last block is missing)", "Download or copy it again.")
 
 
 def _unwrap(stream: Stream, wanted: Callable[[str], bool], depth: int) -> Iterator[Stream]:
@@ -133,9 +129,7 @@ class _StrictMember(tarfile.TarInfo):
 def _untar(stream: Stream, wanted: Callable[[str], bool], depth: int) -> Iterator[Stream]:
     with (
         reporting_damage(stream.place),
-        tarfile.open(
-            fileobj=stream.as_file(), mode="r|", bufsize=256 << 10, tarinfo=_StrictMember
-        ) as archive,
+        tarfile.open(fileobj=stream.as_file(), mode="r|", bufsize=256 << 10, tarinfo=_StrictMember) as archive,
     ):
         for member in archive:
             name = PurePosixPath(member.name).name
@@ -155,7 +149,5 @@ def _unzip(file: IO[bytes], place: str, wanted: Callable[[str], bool]) -> Iterat
             try:
                 opened = archive.open(member)
             except (RuntimeError, NotImplementedError):
-                raise InputError(
-                    place, "it is encrypted, or compressed in a rare way", "Unzip it first."
-                ) from None
+                raise InputError(place, "it is encrypted, or compressed in a rare way", "Unzip it first.") from None
             yield from _unwrap(Stream(opened, f"{place} > {member.filename}", name), wanted, depth=1)

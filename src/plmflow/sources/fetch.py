@@ -25,9 +25,7 @@ class Fetched:
     stated_records: int | None = None
 
 
-def fetch_file(
-    location: str, md5: str | None, release: str, folder: Path, settings: SourcesConfig
-) -> Fetched:
+def fetch_file(location: str, md5: str | None, release: str, folder: Path, settings: SourcesConfig) -> Fetched:
     """The file at a URL or a path. A URL under one of the mirrors is also tried under the others."""
     if not is_url(location):
         return _first_of({location: lambda: Listing(RemoteFile(location))}, md5, release, folder, settings)
@@ -36,14 +34,10 @@ def fetch_file(
     return _first_of(finders, md5, release, folder, settings)
 
 
-def fetch_release(
-    database: Database, release: str, md5: str | None, folder: Path, settings: SourcesConfig
-) -> Fetched:
+def fetch_release(database: Database, release: str, md5: str | None, folder: Path, settings: SourcesConfig) -> Fetched:
     """A release from its standard place, on the first mirror that can give it."""
     client = Client(settings)
-    finders = {
-        mirror: partial(find_release, client, mirror, database, release) for mirror in _mirrors(settings)
-    }
+    finders = {mirror: partial(find_release, client, mirror, database, release) for mirror in _mirrors(settings)}
     return _first_of(finders, md5, release, folder, settings)
 
 

@@ -23,9 +23,7 @@ log = logging.getLogger(__name__)
 OnMalformed = Callable[[str, str, str], None]
 
 _UNIREF_TAR = re.compile(r"(uniref\d+)\.tar(\.gz)?")
-_NEVER_READ = re.compile(
-    r"\..*|readme.*|.*\.(dtd|xsd|metalink)|uniprot_(sprot|trembl)(\.dat|\.xml|_varsplic).*", re.I
-)
+_NEVER_READ = re.compile(r"\..*|readme.*|.*\.(dtd|xsd|metalink)|uniprot_(sprot|trembl)(\.dat|\.xml|_varsplic).*", re.I)
 _SEQUENCE_FILE = re.compile(r".*\.(fasta|fa|faa|fas|fsa|pep|xml|zip)(\.\w+)?", re.I)
 _WEB_PAGE = re.compile(r"(<\?xml[^>]*>\s*)?<(!doctype\s+html|html|head|body)", re.I)
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -76,13 +74,9 @@ class SourceReader:
                     yield records
         if self.accepted == accepted_before and self._other_databases:
             held = ", ".join(self._other_databases)
-            raise InputError(
-                path, f"it holds {held}, not {self._database}", "Choose one of those as the database."
-            )
+            raise InputError(path, f"it holds {held}, not {self._database}", "Choose one of those as the database.")
         if self.accepted == accepted_before:
-            raise InputError(
-                path, "it holds no protein", "Give FASTA, UniRef XML or one of UniProt's archives."
-            )
+            raise InputError(path, "it holds no protein", "Give FASTA, UniRef XML or one of UniProt's archives.")
 
     def _is_wanted(self, name: str) -> bool:
         if (level := _UNIREF_TAR.fullmatch(name)) and level[1] != self._database:
@@ -103,9 +97,7 @@ class SourceReader:
             if len(parsed.records) and not checked_alphabet:
                 checked_alphabet = True
                 if looks_like_nucleotides(parsed.records):
-                    raise InputError(
-                        stream.place, "it holds nucleotides, not proteins", "Give their translations."
-                    )
+                    raise InputError(stream.place, "it holds nucleotides, not proteins", "Give their translations.")
             for rejection in parsed.rejections:
                 self.rejected += 1
                 place = f"{stream.place}, {unit} {rejection.position}"

@@ -81,12 +81,7 @@ def clean_records(
     lengths = np.diff(offsets)
     if lengths.min() == 0 or lengths.max() > MAX_RESIDUES or np.diff(name_offsets).min() == 0:
         return None
-    if (
-        residues.min() < ord("A")
-        or residues.max() > ord("Z")
-        or names.min() <= ord(" ")
-        or names.max() > ord("~")
-    ):
+    if residues.min() < ord("A") or residues.max() > ord("Z") or names.min() <= ord(" ") or names.max() > ord("~"):
         return None
     columns = [identifiers, pack_strings(residues, offsets), taxa, members]
     return pa.RecordBatch.from_arrays(columns, schema=RECORDS)

@@ -46,9 +46,7 @@ class Scan:
         self.bytes: Bytes = np.frombuffer(padded_chunk, np.uint8)
         self.size = len(padded_chunk) - len(PADDING)
         # The eight bytes that start at each position, as one number.
-        self._words: NDArray[np.uint64] = np.ndarray(
-            (len(padded_chunk) - 7,), "<u8", padded_chunk, strides=(1,)
-        )
+        self._words: NDArray[np.uint64] = np.ndarray((len(padded_chunk) - 7,), "<u8", padded_chunk, strides=(1,))
 
     def positions_of(self, character: bytes) -> Indices:
         return np.flatnonzero(self.bytes == ord(character))

@@ -87,9 +87,7 @@ class Client:
         partial.touch()
         # A second wrong copy means that the server's file is wrong, not the transfer.
         for _ in range(2):
-            self._persist(
-                remote.location, lambda: self._continue(remote, partial), lambda: partial.stat().st_size
-            )
+            self._persist(remote.location, lambda: self._continue(remote, partial), lambda: partial.stat().st_size)
             md5 = md5_of(partial)
             _version_file(partial).unlink(missing_ok=True)
             if remote.md5 in (None, md5):
@@ -156,9 +154,7 @@ class Client:
     def _get(self, url: str, headers: dict[str, str]) -> Iterator[requests.Response]:
         headers = {"User-Agent": f"plmflow/{__version__}", "Accept-Encoding": "identity", **headers}
         try:
-            with requests.get(
-                url, headers=headers, stream=True, timeout=self._settings.stall_seconds
-            ) as response:
+            with requests.get(url, headers=headers, stream=True, timeout=self._settings.stall_seconds) as response:
                 status = f"the server answered {response.status_code} {response.reason}"
                 if response.status_code in _TRANSIENT_STATUSES:
                     wait = response.headers.get("Retry-After", "")

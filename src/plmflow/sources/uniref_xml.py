@@ -18,9 +18,7 @@ from plmflow.sources.scan import PADDING, Scan, column_by_record, cut_into_chunk
 # An entry with 100,000 members is about 60 MiB.
 MAX_ENTRY_BYTES = 1 << 30
 
-_ROOT = re.compile(
-    rb"(?:<!--.*?-->|<[?!][^>]*>|[^<])*+<(([\w.-]+:)?[\w.-]+)(?:\"[^\"]*\"|'[^']*'|[^>\"'])*+>", re.S
-)
+_ROOT = re.compile(rb"(?:<!--.*?-->|<[?!][^>]*>|[^<])*+<(([\w.-]+:)?[\w.-]+)(?:\"[^\"]*\"|'[^']*'|[^>\"'])*+>", re.S)
 _ENTRY, _PROPERTY = b'<entry id="', b'<property type="'
 _ENTRY_END = b"entry>"
 _PARSER_ERRORS = (ElementTree.ParseError, LookupError, ValueError)
@@ -48,18 +46,14 @@ def read_root(head: bytes, place: str) -> Root:
     except _PARSER_ERRORS as error:
         raise InputError(place, f"its XML is malformed ({error})", remedy) from None
     if not re.fullmatch(r"(\{https?://uniprot\.org/uniref\})?UniRef(100|90|50)?", element.tag):
-        kind = (
-            "UniProtKB XML" if "uniprot.org/uniprot}" in element.tag else f"XML with the root {element.tag}"
-        )
+        kind = "UniProtKB XML" if "uniprot.org/uniprot}" in element.tag else f"XML with the root {element.tag}"
         raise InputError(place, f"it is {kind}, not UniRef XML", remedy)
     return Root(match[0], closing, match[2] or b"", element.get("version"))
 
 
 def read_entries(blocks: Iterable[bytes], root: Root, place: str, threads: int) -> Iterator[Parsed]:
     boundary = b"</" + root.prefix + _ENTRY_END
-    chunks = cut_into_chunks(
-        _skip(blocks, len(root.opening)), boundary, len(boundary), MAX_ENTRY_BYTES, place
-    )
+    chunks = cut_into_chunks(_skip(blocks, len(root.opening)), boundary, len(boundary), MAX_ENTRY_BYTES, place)
 
     def parse(marked: tuple[bytes, bool]) -> Parsed:
         chunk, is_last = marked
@@ -144,9 +138,7 @@ def parse_any(chunk: bytes, root: Root, is_last: bool) -> Parsed:
         }
         sequence = entry.findtext("{*}representativeMember/{*}sequence", "")
         identifier = entry.get("id", "").strip()
-        collector.add(
-            number, identifier, sequence, numbers.get("common taxon ID"), numbers.get("member count")
-        )
+        collector.add(number, identifier, sequence, numbers.get("common taxon ID"), numbers.get("member count"))
     return collector.finish(len(entries))
 
 

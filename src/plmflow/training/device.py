@@ -15,9 +15,7 @@ def claim_device(allocation: Allocation) -> torch.device:
     if not allocation.gpus:
         return torch.device("cpu")
     if allocation.gpus > 1:
-        raise InputError(
-            "the rule's resources", f"gpu is {allocation.gpus}, but a job uses one", "Set gpu to 1."
-        )
+        raise InputError("the rule's resources", f"gpu is {allocation.gpus}, but a job uses one", "Set gpu to 1.")
     try:
         torch.ones(1, device="cuda").add_(1).item()
     except (AssertionError, RuntimeError) as error:

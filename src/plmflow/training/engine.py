@@ -16,9 +16,7 @@ PartialLoss = Callable[[nn.Module], Tensor]
 
 
 class Engine:
-    def __init__(
-        self, module: nn.Module, settings: TrainingConfig, device: torch.device, state: State | None
-    ) -> None:
+    def __init__(self, module: nn.Module, settings: TrainingConfig, device: torch.device, state: State | None) -> None:
         self._module = module.to(device)
         self._optimiser = torch.optim.AdamW(
             module.parameters(),
@@ -30,9 +28,7 @@ class Engine:
         if state:
             self._restore(state)
         config = {"train_batch_size": 1, "gradient_clipping": settings.clip_norm, "steps_per_print": 10**12}
-        self._engine, *_ = _start_deepspeed(device).initialize(
-            model=module, optimizer=self._optimiser, config=config
-        )
+        self._engine, *_ = _start_deepspeed(device).initialize(model=module, optimizer=self._optimiser, config=config)
 
     def accumulate(self, losses: Sequence[PartialLoss]) -> Tensor:
         """Add up the gradients of one step's losses, and give each one's value."""
@@ -54,9 +50,7 @@ class Engine:
         parameters = dict(self._module.named_parameters())
 
         def moment(key: str) -> dict[str, Tensor]:
-            return {
-                name: self._optimiser.state[parameter][key].cpu() for name, parameter in parameters.items()
-            }
+            return {name: self._optimiser.state[parameter][key].cpu() for name, parameter in parameters.items()}
 
         weights = {name: parameter.detach().cpu() for name, parameter in parameters.items()}
         return State(step, weights, moment("exp_avg"), moment("exp_avg_sq"), {})
@@ -83,7 +77,5 @@ def _start_deepspeed(device: torch.device) -> Any:
     if not torch.distributed.is_initialized():
         # A store in memory needs no port, so jobs on one node cannot collide.
         backend = "nccl" if device.type == "cuda" else "gloo"
-        torch.distributed.init_process_group(
-            backend, store=torch.distributed.HashStore(), rank=0, world_size=1
-        )
+        torch.distributed.init_process_group(backend, store=torch.distributed.HashStore(), rank=0, world_size=1)
     return deepspeed

@@ -53,6 +53,4 @@ class Phase:
 
     def task_settings(self) -> dict[str, object]:
         """The training settings that can change a result."""
-        return self.training.model_dump(
-            mode="json", include=_EVERY_STEP | {"steps", "warmup_steps", "decay_steps"}
-        )
+        return self.training.model_dump(mode="json", include=_EVERY_STEP | {"steps", "warmup_steps", "decay_steps"})

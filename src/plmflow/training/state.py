@@ -26,9 +26,7 @@ class State:
     method: Tensors
 
     def save(self, path: Path) -> None:
-        tensors = {
-            f"{group}/{name}": tensor for group in _GROUPS for name, tensor in getattr(self, group).items()
-        }
+        tensors = {f"{group}/{name}": tensor for group in _GROUPS for name, tensor in getattr(self, group).items()}
         try:
             with replacing(path) as draft:
                 save_file(tensors, draft, metadata={"plmflow": to_text("state", {"step": self.step})})

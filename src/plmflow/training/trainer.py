@@ -107,9 +107,7 @@ class _Trainer:
         return loss
 
     def _loss(self, batch: MaskedBatch, scale: float, module: nn.Module) -> Tensor:
-        selected, targets = (
-            torch.from_numpy(array).to(self._device) for array in (batch.selected, batch.targets)
-        )
+        selected, targets = (torch.from_numpy(array).to(self._device) for array in (batch.selected, batch.targets))
         with precision_of(self._device):
             logits = module(Packed.of(batch.tokens, batch.offsets, self._device), selected)
         return cross_entropy(logits.float(), targets, reduction="sum") * scale

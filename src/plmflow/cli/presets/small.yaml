@@ -14,9 +14,9 @@ model:
   max_length: 128
 
 training:
-  steps: 200
-  warmup_steps: 40
-  decay_steps: 40
+  steps: 130
+  warmup_steps: 30
+  decay_steps: 30
   batch_size: 16
   learning_rate: 3e-3
   snapshot_steps: 100

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Build .venv from the pinned versions. Does nothing if it is up to date.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source scripts/debian.sh
+
+python=${PYTHON:-python3}
+stamp=.venv/plmflow-installed
+# Once chosen, the build stays until TORCH names the other.
+build=${TORCH:-$(cut -d' ' -f1 "$stamp" 2>/dev/null || scripts/torch-build.sh)}
+if [[ $build != cpu && $build != cuda ]]; then
+    echo "TORCH is '$build'. Use TORCH=cpu or TORCH=cuda." >&2
+    exit 2
+fi
+wanted="$build $(cat pyproject.toml constraints.txt | cksum) $PWD"
+[[ $(cat "$stamp" 2>/dev/null) == "$wanted" ]] && exit
+
+if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+    echo "plmflow needs Python 3.11 or later. Load or install one, and name it: make install PYTHON=python3.11" >&2
+    exit 3
+fi
+echo "Installing plmflow into .venv, with the $build build of torch. This takes a few minutes." >&2
+if [[ ! -x .venv/bin/pip ]]; then
+    "$python" -m venv .venv || { debian_install python3-venv && "$python" -m venv .venv; }
+fi
+
+pip=(.venv/bin/pip install --quiet --quiet --constraint constraints.txt)
+torch=$(sed -n 's/^torch==//p' constraints.txt)
+if [[ $build == cuda || $(uname) != Linux ]]; then
+    # Three signs, since two would also accept the version ending in +cpu.
+    "${pip[@]}" "torch===$torch"
+else
+    # A site's own index or wheel folder first, then PyTorch's.
+    "${pip[@]}" "torch==$torch+cpu" 2>/dev/null ||
+        "${pip[@]}" "torch==$torch+cpu" --extra-index-url https://download.pytorch.org/whl/cpu
+fi
+"${pip[@]}" --editable '.[train,dev]'
+echo "$wanted" >"$stamp"
