@@ -110,7 +110,7 @@ def test_the_real_yeast_history(tmp_path):
         summaries = [summarise(connection, history[: t + 1], LedgerConfig()) for t in range(7)]
         assert_agrees(connection, history, oracle, LedgerConfig())
     assert all(oracle.summary(t).items() <= summary.items() for t, summary in enumerate(summaries))
-    assert any(summary["added"] == summary["forget"] == 0 for summary in summaries)
+    assert summaries[1]["records"] - summaries[2]["records"] == 672
 
 
 def test_duckdb_is_held_to_the_allocation(tmp_path):

@@ -127,3 +127,12 @@ def plmflow(capfd, *arguments, status=0):
     assert stop.value.code == status, captured.err
     assert "Traceback" not in captured.err
     return captured
+
+
+def with_needs(*jobs):
+    found, waiting = set(), list(jobs)
+    while waiting:
+        if (job := waiting.pop()) not in found:
+            found.add(job)
+            waiting += job.needs
+    return found

@@ -145,7 +145,7 @@ def test_snapshots_and_the_pre_decay_state_are_kept(tmp_path, terms):
 
 def test_a_diverging_run_stops_with_a_finite_state(tmp_path, terms):
     run = two_tasks(tmp_path, terms, TRAINING.model_copy(update={"learning_rate": 1e30, "save_minutes": 0}))[0]
-    with pytest.raises(PlmflowError, match="the loss is nan"):
+    with pytest.raises(PlmflowError, match="not finite at step"):
         train(run, Allocation())
     assert not run.is_finished
     assert all(tensor.isfinite().all() for tensor in State.load(run.folder / "state.safetensors").weights.values())

@@ -108,7 +108,7 @@ class DecontaminationConfig(Settings):
     """The largest E-value of an alignment that counts."""
     db_size: PositiveInt = 435_574_000
     """The declared database size, in sequences of 400 residues, that E-values refer to."""
-    sensitivity: float = Field(default=1.0, ge=1, le=7.5)
+    sensitivity: float = Field(default=4.0, ge=1, le=7.5)
     """MMseqs2's -s. Raise it if you lower the identity."""
 
 
@@ -187,7 +187,7 @@ class Config(Settings):
     model: ModelConfig = Field(default_factory=ModelConfig)
     training: TrainingConfig = Field(default_factory=TrainingConfig)
     methods: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
-    """Hyperparameters, under each method's name."""
+    """Hyperparameters, under each method's name. Plain snakemake builds the methods named here."""
 
     @model_validator(mode="after")
     def _check_seeds(self) -> Self:

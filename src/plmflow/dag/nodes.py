@@ -143,3 +143,6 @@ class Result(Target):
     method: Method
     validations: list[Validate]
     """One for each seed."""
+
+
+RULES = [kind.rule for kind in list(globals().values()) if isinstance(kind, type) and "rule" in vars(kind)]

@@ -50,8 +50,7 @@ class Plan:
             if (match := re.fullmatch(pattern, str(output))) and match[1] not in known:
                 addition = f" A new one is a line in {self._config.releases}." if kind == "year" else ""
                 raise InputError(output, f"there is no {kind} '{match[1]}'", suggest(match[1], known) + addition)
-        targets = [str(job.output) for job in self.jobs.values() if isinstance(job, nodes.Target)]
-        raise InputError(output, "there is no such target", suggest(str(output), targets).partition("The choices")[0])
+        raise InputError(output, "the present settings lead to no such file", "Ask for a result, not for a receipt.")
 
     def default_targets(self) -> list[Path]:
         """Every summary, and the last year's result for each method that the config names."""

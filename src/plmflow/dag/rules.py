@@ -1,16 +1,16 @@
 """What the Snakefile's rules ask of the plan."""
 
 import logging
-import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from plmflow.core import paths
 from plmflow.core.atomic import write_if_changed
-from plmflow.core.errors import exit_status_of
+from plmflow.core.errors import PlmflowError
 from plmflow.core.messages import ERROR_PREFIX, WARNING_PREFIX, show_messages
 from plmflow.dag import nodes
 from plmflow.dag.plan import Plan
@@ -24,23 +24,16 @@ Wildcards = Any
 
 
 class Rules:
-    def __init__(self, overrides: Mapping[str, Any], targets: Iterable[str], is_main_process: bool) -> None:
-        """Exits with a short message if the input is bad: Snakemake would wrap an exception in a traceback."""
+    def __init__(self, overrides: Mapping[str, Any], is_main_process: bool) -> None:
         self._is_main_process, self._started = is_main_process, time.time()
         show_messages()
-        if status := exit_status_of(lambda: self._prepare(overrides, list(targets))):
-            sys.exit(status)
-
-    def _prepare(self, overrides: Mapping[str, Any], targets: list[str]) -> None:
-        study = Study.load(overrides) if self._is_main_process else Study.as_planned()
-        self.plan = Plan(study)
-        self._resources = read_resources(sorted({job.rule for job in self.plan.jobs.values()}))
-        if self._is_main_process:
-            wanted = [Path(os.path.normpath(target)) for target in targets] or self.plan.default_targets()
-            ours = [path for path in wanted if _is_ours(path)]
-            require_sources(self.plan, [self.plan.job_for(path) for path in ours])
-            study.freeze()
-            drop_false_receipts(self.plan)
+        with _ending_on_errors():
+            study = Study.load(overrides) if is_main_process else Study.as_planned()
+            self.plan = Plan(study)
+            self._resources = read_resources(nodes.RULES)
+            if is_main_process:
+                study.freeze()
+                drop_false_receipts(self.plan)
 
     def for_rule(self, name: str, pattern: str | None = None) -> "Rule":
         output = pattern or f"{paths.RECEIPTS}/{name}/{{job}}.json"
@@ -58,8 +51,14 @@ class Rules:
                         print(f"\n{line}\n(from {path})", file=sys.stderr)
 
 
-def _is_ours(path: Path) -> bool:
-    return any(path.is_relative_to(paths.RESULTS / section) for section in ("copep", "datasets", "ledger"))
+@contextmanager
+def _ending_on_errors() -> Iterator[None]:
+    """Snakemake would show an exception with its traceback."""
+    try:
+        yield
+    except PlmflowError as error:
+        log.error("%s", error)
+        sys.exit(error.exit_status)
 
 
 class Rule:
@@ -88,4 +87,7 @@ class Rule:
         }
 
     def _job(self, wildcards: Wildcards) -> nodes.Job:
-        return self._plan.job_for(self.output.format(**dict(wildcards.items())))
+        with _ending_on_errors():
+            job = self._plan.job_for(self.output.format(**dict(wildcards.items())))
+            require_sources(self._plan, job)
+            return job

@@ -1,9 +1,9 @@
 """What the main Snakemake process settles before it builds the DAG."""
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from plmflow.core.errors import InputError
+from plmflow.core.locations import is_url
 from plmflow.dag import nodes
 from plmflow.dag.plan import Plan
 
@@ -30,23 +30,13 @@ def _is_true(job: nodes.Job, needs_files: bool) -> bool:
     return "folder" not in receipt or Path(receipt["folder"]).exists()
 
 
-def require_sources(plan: Plan, targets: Iterable[nodes.Job]) -> None:
+def require_sources(plan: Plan, job: nodes.Job) -> None:
     """Say now that a file is missing, not after days of other work."""
-    for job in with_needs(targets):
-        for location in job.locations if isinstance(job, nodes.Download) else []:
-            if plan.study.signatures.get(location, "a URL") is None:
-                raise InputError(
-                    location,
-                    f"there is no readable file here, and it is the source of {job.label}",
-                    f"Correct the path: those in {plan.study.config.releases} start from that table's folder, "
-                    "and those in the config from the working directory.",
-                )
-
-
-def with_needs(targets: Iterable[nodes.Job]) -> Iterator[nodes.Job]:
-    seen, waiting = set(), list(targets)
-    while waiting:
-        if (job := waiting.pop()) not in seen:
-            seen.add(job)
-            waiting += job.needs
-            yield job
+    for location in job.locations if isinstance(job, nodes.Download) else []:
+        if not is_url(location) and plan.study.signatures[location] is None:
+            raise InputError(
+                location,
+                f"there is no readable file here, and it is the source of {job.label}",
+                f"Correct the path: those in {plan.study.config.releases} start from that table's folder, "
+                "and those in the config from the working directory.",
+            )

@@ -70,8 +70,8 @@ class Mmseqs:
         _mmseqs(
             *("prefilter", *databases, folder / "candidates", *common),
             *("-s", self.sensitivity, "--max-seqs", target_count),
-            # Left to itself, it picks k by the size of the shard, and masks repeats that can leak as well.
-            *("-k", 6, "--mask", 0),
+            # Left to itself, it picks k by the size of the shard, and overlooks repeats, which can leak too.
+            *("-k", 6, "--mask", 0, "--comp-bias-corr", 0),
             *("--split-memory-limit", f"{allocation.memory_mb * 3 // 4}M"),
         )
         # Without a backtrace, identity is estimated from the score.

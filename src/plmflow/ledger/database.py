@@ -56,9 +56,9 @@ def read_parquet(paths: Iterable[Path]) -> str:
 
 
 def stream(connection: Connection, query: str) -> Iterator[pa.RecordBatch]:
-    reader: pa.RecordBatchReader = connection.execute(query).to_arrow_reader(32_768)
+    reader: pa.RecordBatchReader = connection.sql(query).to_arrow_reader(32_768)
     yield from reader
 
 
 def fetch_table(connection: Connection, query: str) -> pa.Table:
-    return connection.execute(query).to_arrow_table()
+    return connection.sql(query).to_arrow_table()

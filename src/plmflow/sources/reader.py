@@ -4,6 +4,7 @@ import codecs
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -92,12 +93,10 @@ class SourceReader:
             self._expectations.learn_count(count if len(self._paths) == 1 else None, stream.place)
             return
         unit, chunks = self._parse(stream)
-        checked_alphabet = False
-        for parsed in chunks:
-            if len(parsed.records) and not checked_alphabet:
-                checked_alphabet = True
-                if looks_like_nucleotides(parsed.records):
-                    raise InputError(stream.place, "it holds nucleotides, not proteins", "Give their translations.")
+        first_chunks = list(islice(chunks, 2))
+        if looks_like_nucleotides([parsed.records for parsed in first_chunks]):
+            raise InputError(stream.place, "it holds nucleotides, not proteins", "Give their translations.")
+        for parsed in chain(first_chunks, chunks):
             for rejection in parsed.rejections:
                 self.rejected += 1
                 place = f"{stream.place}, {unit} {rejection.position}"

@@ -87,7 +87,8 @@ def clean_records(
     return pa.RecordBatch.from_arrays(columns, schema=RECORDS)
 
 
-def looks_like_nucleotides(records: pa.RecordBatch) -> bool:
+def looks_like_nucleotides(batches: list[pa.RecordBatch]) -> bool:
     """Proteins are about 27% A, C, G, T, U and N. Under 20 letters are too few to tell."""
-    letters = unpack_strings(records["sequence"])[0][:1_000_000]
+    samples = [unpack_strings(batch["sequence"])[0][:200_000] for batch in batches]
+    letters = np.concatenate(samples) if samples else np.empty(0, np.uint8)
     return len(letters) >= 20 and bool(np.isin(letters, _NUCLEOTIDES).mean() >= 0.9)

@@ -77,5 +77,6 @@ def _start_deepspeed(device: torch.device) -> Any:
     if not torch.distributed.is_initialized():
         # A store in memory needs no port, so jobs on one node cannot collide.
         backend = "nccl" if device.type == "cuda" else "gloo"
-        torch.distributed.init_process_group(backend, store=torch.distributed.HashStore(), rank=0, world_size=1)
+        store = torch.distributed.HashStore()  # type: ignore[attr-defined]
+        torch.distributed.init_process_group(backend, store=store, rank=0, world_size=1)
     return deepspeed

@@ -16,6 +16,12 @@ Tensors = dict[str, Tensor]
 _GROUPS = ("weights", "exp_avg", "exp_avg_sq", "method")
 
 
+def diverged(run: Path, what: str, step: int) -> PlmflowError:
+    return PlmflowError(
+        run, f"{what} not finite at step {step}", "The last good state is kept. Lower training.learning_rate."
+    )
+
+
 @dataclass(frozen=True)
 class State:
     step: int
@@ -27,6 +33,8 @@ class State:
 
     def save(self, path: Path) -> None:
         tensors = {f"{group}/{name}": tensor for group in _GROUPS for name, tensor in getattr(self, group).items()}
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise diverged(path.parent, "the weights are", self.step)
         try:
             with replacing(path) as draft:
                 save_file(tensors, draft, metadata={"plmflow": to_text("state", {"step": self.step})})

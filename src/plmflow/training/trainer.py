@@ -29,7 +29,7 @@ from plmflow.models.packing import Packed
 from plmflow.training.device import claim_device, describe, precision_of
 from plmflow.training.engine import Engine, PartialLoss
 from plmflow.training.run import CHECKPOINT, CURVE, MANIFEST, SNAPSHOTS, STATE, Run
-from plmflow.training.state import State
+from plmflow.training.state import State, diverged
 
 log = logging.getLogger(__name__)
 
@@ -97,9 +97,7 @@ class _Trainer:
             losses += [partial(self._loss, piece, scale) for piece in pieces if len(piece.tokens)]
         loss = self._engine.accumulate(losses).sum().item()
         if not math.isfinite(loss):
-            raise PlmflowError(
-                self._folder, f"the loss is {loss} at step {self._step + 1}", "Lower training.learning_rate."
-            )
+            raise diverged(self._folder, "the loss is", self._step + 1)
         learning_rate = self._phase.learning_rate(self._step)
         self._engine.step(learning_rate)
         self._step += 1

@@ -1,0 +1,131 @@
+"""The demo, through the real Snakemake: what it gives, and what it never does twice."""
+
+import os
+import shutil
+
+import pytest
+
+from support.data import fasta, protein, read_pairs
+from support.oracle import Oracle
+
+RESULT = "results/copep/2024/replay.json"
+STORE = "results/store"
+
+pytestmark = pytest.mark.xdist_group("demo")
+
+
+@pytest.fixture
+def demo(finished_demo, tmp_path):
+    return finished_demo.copy(tmp_path / "moved here")
+
+
+def years_in(messages):
+    return {
+        year for year in ("2021", "2022", "2022.5", "2023", "2024", "2025") for text in messages if year in text.split()
+    }
+
+
+def test_the_result_shows_learning_and_says_that_it_is_simulated(finished_demo):
+    result = finished_demo.json(RESULT)
+    assert result["validation"]["perplexity"] < result["validation"]["baseline"] - 2
+    assert result["steps"] == 3 * 160 + 200
+    assert result["simulated"] and result["provenance"]["simulated"] and result["format_version"] == 1
+    assert {"plmflow", "torch", "deepspeed", "mmseqs"} <= result["provenance"]["tools"].keys()
+    assert (finished_demo.path / result["checkpoint"] / "model.safetensors").exists()
+
+
+def test_the_summaries_agree_with_brute_force(finished_demo):
+    archives = sorted(finished_demo.path.glob("simulated/mirror/**/*.tar.gz"))
+    oracle = Oracle([read_pairs(archive) for archive in archives])
+    for t, year in enumerate(range(2021, 2025)):
+        summary = finished_demo.json(f"results/ledger/{year}/summary.json")
+        assert oracle.summary(t).items() <= summary.items() and summary["simulated"]
+
+
+def test_a_second_run_does_nothing_even_in_a_copy(demo):
+    before = demo.contents()
+    assert "Nothing to be done" in demo.snakemake(RESULT, "ledger").output
+    assert demo.contents() == before
+
+
+def test_touching_everything_in_a_copy_without_snakemakes_records_redoes_no_work(demo):
+    shutil.rmtree(demo.path / ".snakemake")
+    # Each input newer than what is made from it, so that every job runs again.
+    stages = [
+        "result",
+        "validate",
+        "decay",
+        "stable",
+        "corpus",
+        "decontaminate",
+        "validation_set",
+        "ingest",
+        "download",
+    ]
+    for path in demo.path.rglob("*"):
+        age = 100 - stages.index(path.parent.name) if path.parent.name in stages else 200
+        os.utime(path, (0, path.stat().st_mtime // 1e6 * 1e6 - age))
+    stored, result = demo.contents(STORE), demo.json(RESULT)
+    assert "train 2021" in demo.snakemake(RESULT).output
+    assert (demo.contents(STORE), demo.json(RESULT)) == (stored, result)
+
+
+def test_a_new_release_is_one_line_and_touches_nothing_old(demo):
+    for archive in demo.path.glob("simulated/mirror/**/uniref202[1-4]*.tar.gz"):
+        archive.unlink()
+    before = demo.contents()
+    demo.add_release("2025", release="2025_03")
+    assert demo.planned("results/copep/2025/replay.json", RESULT, "results/ledger/2025/summary.json") == [
+        "build the corpus 'novel' of 2025",
+        "build the corpus 'replay' of 2025",
+        "count the records of 2025",
+        "fetch 2025",
+        "ingest 2025",
+        "search 2025 for relatives of the validation set",
+        "train 2025 on novel + replay: decay, steps 801-840",
+        "train 2025 on novel + replay: stable, steps 641-800",
+        "validate 2025",
+        "write results/copep/2025/replay.json",
+    ]
+    demo.snakemake("results/copep/2025/replay.json", "ledger")
+    assert before.items() <= demo.contents().items()
+    assert demo.json("results/copep/2025/replay.json")["steps"] == 840
+
+
+@pytest.mark.parametrize("keeps_records", [True, False])
+def test_inserting_a_release_rebuilds_exactly_what_follows_it(demo, keeps_records):
+    if not keeps_records:
+        shutil.rmtree(demo.path / ".snakemake")
+    (demo.path / "config/extra.fasta").write_text(fasta([("extra", protein(0))]))
+    table = demo.path / "config/releases.tsv"
+    table.write_text(table.read_text().replace("2023\t", "2022.5\textra\textra.fasta\n2023\t"))
+    planned = demo.planned(RESULT, "ledger")
+    assert years_in(planned) == {"2022.5", "2023", "2024"}
+    assert {f"write {RESULT}", "count the records of 2024", "ingest 2023"} <= set(planned)
+
+
+def test_going_back_to_earlier_settings_restores_the_earlier_result_without_work(demo):
+    shutil.rmtree(demo.path / ".snakemake")
+    original = demo.json(RESULT)
+    demo.snakemake(RESULT, "--config", "validation={seed: 1}")
+    assert demo.json(RESULT)["validation"] != original["validation"]
+    shutil.rmtree(demo.path / ".snakemake")
+    assert demo.planned(RESULT) == [f"write {RESULT}"]
+    demo.snakemake(RESULT)
+    assert demo.json(RESULT) == original
+
+
+def test_a_new_validation_set_rebuilds_no_layer(demo):
+    (demo.path / "simulated/validation.fasta").write_text(fasta([("v", protein(0))]))
+    planned = demo.planned(RESULT, "ledger")
+    assert [text for text in planned if text.startswith(("fetch", "ingest", "count"))] == ["fetch validation"]
+    assert sum(text.startswith("search") for text in planned) == 4
+
+
+def test_deleted_corpora_are_rebuilt_only_when_needed(demo):
+    shutil.rmtree(demo.path / STORE / "corpora")
+    assert demo.planned(RESULT) == []
+    runs = demo.contents(f"{STORE}/runs")
+    demo.snakemake("results/copep/2021/continual.json")
+    assert runs.items() < demo.contents(f"{STORE}/runs").items()
+    assert len(list(demo.path.glob(f"{STORE}/runs/*/state.safetensors"))) == 4

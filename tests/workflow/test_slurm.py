@@ -1,0 +1,46 @@
+import re
+
+import pytest
+
+from support.data import CHECKOUT
+from support.slurm import running_slurm
+from support.workdir import Workdir
+
+RESULT = "results/copep/2024/replay.json"
+
+pytestmark = pytest.mark.xdist_group("slurm")
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    with running_slurm() as env:
+        yield env
+
+
+def test_the_users_literal_command_completes_on_a_real_slurm(slurm, tmp_path, request):
+    demo = Workdir(tmp_path / "demo").init("--preset", "demo")
+    demo.snakemake("--profile", "slurm", RESULT, env=slurm)
+    jobs = demo.run("scontrol", "--oneliner", "show", "jobs", env=slurm).stdout.splitlines()
+    assert len(jobs) == 21 and all("JobState=COMPLETED" in job for job in jobs)
+    assert {re.search(r" NodeList=(\S+)", job)[1] for job in jobs} <= {"n1", "n2"}
+    training = [job for job in jobs if "Comment=rule_stable" in job]
+    assert len(training) == 4 and all("TimeLimit=01:00:00" in job and "mem=2000M" in job for job in training)
+    assert demo.json(RESULT) == request.getfixturevalue("finished_demo").json(RESULT)
+
+
+def test_a_sites_settings_reach_slurm_and_an_unusable_gpu_fails_the_job(slurm, finished_demo, tmp_path):
+    demo = finished_demo.copy(tmp_path / "demo")
+    with (demo.path / "slurm/config.yaml").open("a") as profile:
+        profile.write("set-resources:\n  validate: {gpu: 1, slurm_partition: main, runtime: 7}\n")
+    demo.configure(validation={"seed": 1})
+    env = slurm | {"CUDA_VISIBLE_DEVICES": ""}
+    failed = demo.snakemake("--profile", "slurm", RESULT, env=env, status=1)
+    assert "this job was given a GPU and cannot use it" in failed.output
+    job = demo.run("scontrol", "--oneliner", "show", "jobs", env=slurm).stdout.splitlines()[-1]
+    assert "TresPerJob=gres:gpu:1" in job.replace("gres/gpu", "gres:gpu") and "TimeLimit=00:07:00" in job
+
+
+def test_stand_in_gpus_do_not_choose_the_cuda_build(slurm, workdir):
+    assert "gpu:2" in workdir.run("sinfo", "-o", "%G", env=slurm).stdout
+    has_real_gpu = workdir.run("sh", "-c", "nvidia-smi -L 2>/dev/null || true").stdout.startswith("GPU")
+    assert workdir.run(CHECKOUT / "scripts/torch-build.sh", env=slurm).stdout == ("cuda\n" if has_real_gpu else "cpu\n")
