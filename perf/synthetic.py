@@ -1,5 +1,6 @@
 """Simulated releases of any size, with the bulk of UniRef's entries and the entropy of real proteins."""
 
+import gzip
 import io
 import tarfile
 from collections.abc import Iterator
@@ -86,7 +87,8 @@ def write_archive(path: Path, xml: Path) -> None:
     inner = io.BytesIO()
     with tarfile.open(fileobj=inner, mode="w") as archive:
         archive.add(xml, "uniref100.xml.gz")
-    with igzip.open(path, "wb") as file, tarfile.open(fileobj=file, mode="w|") as archive:
+    # Like gzip itself, and unlike isal, zlib stores what is already compressed as it is.
+    with gzip.open(path, "wb", compresslevel=1) as file, tarfile.open(fileobj=file, mode="w|") as archive:
         member = tarfile.TarInfo("uniref100.tar")
         member.size = inner.tell()
         inner.seek(0)

@@ -28,7 +28,7 @@ from plmflow.ledger.layer import (
 )
 from plmflow.sources.reader import OnMalformed
 
-_PARTITION_BYTES = 128 << 20
+_PARTITION_BYTES = 32 << 20
 # Sequences go in small row groups, so that one can be looked up without reading much else.
 _SEQUENCES_PER_GROUP = 16_384
 _RECORDS_PER_GROUP = 131_072
