@@ -17,7 +17,7 @@ demo: install
 	@.venv/bin/python scripts/print-result.py demo/$(DEMO_RESULT)
 
 test: install
-	@scripts/install-programs.sh slurm
+	@scripts/install-programs.sh tests
 	.venv/bin/pytest --numprocesses 2 --dist loadgroup
 
 lint: install

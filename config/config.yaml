@@ -1,5 +1,5 @@
 # CoPeP at the paper's scale: 1.4 TB to download and weeks of GPU time. For anything smaller, use `plmflow init`.
-# These are the defaults, written out. README.md, beside this file, describes every key.
+# Down to `methods`, these are the defaults, written out. README.md, beside this file, describes every key.
 seeds: [0]
 
 sources:
@@ -38,3 +38,13 @@ methods:
   replay:
     weight: 0.357495045651384
   single_year:
+
+# The leakage paper's split: results/splits/pfamseq/report.json. It costs tens of thousands of core-hours.
+splits:
+  pfamseq:
+    source: https://ftp.ebi.ac.uk/pub/databases/Pfam/releases/Pfam37.2/pfamseq.gz
+    method: sequences
+    valid: 17000
+    test: 97000
+    audit: 5000
+    jobs: 400

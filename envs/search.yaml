@@ -4,4 +4,6 @@ channels:
   - bioconda
   - nodefaults
 dependencies:
+  - blast >=2.12
+  - hmmer >=3.3
   - mmseqs2 >=14

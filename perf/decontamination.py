@@ -12,9 +12,8 @@ import pyarrow as pa
 from plmflow.core.allocation import Allocation
 from plmflow.core.config import DecontaminationConfig
 from plmflow.homology.mmseqs import Mmseqs
-from plmflow.sources.reader import SourceReader
 
-from measure import cpu_seconds, print_table
+from measure import cpu_seconds, print_table, read_proteins
 
 RESIDUES = "ACDEFGHIKLMNPQRSTVWY"
 PAPER = DecontaminationConfig()
@@ -94,8 +93,7 @@ if __name__ == "__main__":
     parser.add_argument("proteins", type=Path)
     parser.add_argument("--only", choices=["recall", "cost"])
     arguments = parser.parse_args()
-    sequences = [sequence for batch in SourceReader([arguments.proteins]) for sequence in batch["sequence"].to_pylist()]
-    random.Random(0).shuffle(sequences)
+    sequences = read_proteins(arguments.proteins)
     for part in (recall, cost):
         if arguments.only in (None, part.__name__):
             part(sequences, random.Random(0))

@@ -6,12 +6,8 @@ python perf/ledger.py disk [--divisor 500]                  ten releases growing
 
 import argparse
 import gzip
-import resource
 import tempfile
-import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 from plmflow.core import paths
@@ -30,7 +26,7 @@ from plmflow.models.alphabet import AMPLIFY
 from plmflow.sources.reader import SourceReader
 
 import synthetic
-from measure import folder_bytes, print_table
+from measure import folder_bytes, measured, print_table
 
 ALLOCATION = Allocation(threads=2, memory_mb=4000)
 # Of each release, as in the paper's Figure 2 at its worst.
@@ -57,18 +53,6 @@ def stream(folder: Path) -> None:
     source = CorpusStream(Corpus.open(folder), seed=0)
     for first in range(10**9, 10**9 + STREAMED, 4096):
         crop_and_mask(*source.draw(first, 4096), AMPLIFY, 512, 0.15)
-
-
-def _timed(action: Callable[..., None], *arguments: object) -> tuple[float, float]:
-    started = time.perf_counter()
-    action(*arguments)
-    return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-
-
-def measured(action: Callable[..., None], *arguments: object) -> tuple[float, float]:
-    """Seconds and peak gigabytes, in a process of its own."""
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        return pool.submit(_timed, action, *arguments).result()
 
 
 def scale(sizes: list[int]) -> None:

@@ -1,10 +1,15 @@
 """Timing for the benchmarks. Every figure is a ratio to a peer in the same run, or says its hardware."""
 
 import os
+import random
 import resource
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
+
+from plmflow.sources.reader import SourceReader
 
 
 def seconds(action: Callable[[], object], repeats: int = 3) -> float:
@@ -32,3 +37,24 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     print(f"\n{model.partition(': ')[2]}, {os.cpu_count()} cores\n")
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row) + " |")
+
+
+def read_proteins(path: Path) -> list[str]:
+    """In a fixed random order."""
+    sequences = [sequence for batch in SourceReader([path]) for sequence in batch["sequence"].to_pylist()]
+    random.Random(0).shuffle(sequences)
+    return sequences
+
+
+def _timed(action: Callable[..., None], *arguments: object) -> tuple[float, float]:
+    started = time.perf_counter()
+    action(*arguments)
+    # Not getrusage, whose peak is inherited from the parent.
+    peak_kb = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    return time.perf_counter() - started, peak_kb * 1024 / 1e9
+
+
+def measured(action: Callable[..., None], *arguments: object) -> tuple[float, float]:
+    """Seconds and peak gigabytes, in a process of its own."""
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
+        return pool.submit(_timed, action, *arguments).result()

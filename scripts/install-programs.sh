@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Make the search programs available: those on PATH, or Debian's, or conda's. With "slurm", the tests' Slurm.
+# Make the search programs available: those on PATH, or Debian's, or conda's. With "tests", Slurm and stock HMMER.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/debian.sh
@@ -9,15 +9,16 @@ have() {
     for program; do command -v "$program" >/dev/null || return 1; done
 }
 
-if [[ ${1:-} == slurm ]]; then
+if [[ ${1:-} == tests ]]; then
+    have phmmer || debian_install hmmer || true
     PATH=$PATH:/usr/sbin
     have slurmctld slurmd sbatch munged || debian_install slurm-wlm munge ||
         echo "Slurm's daemons are missing and cannot be installed, so the tests that need them are skipped." >&2
     exit
 fi
 
-programs=(mmseqs)
-packages=(mmseqs2)
+programs=(mmseqs blastp makeblastdb)
+packages=(mmseqs2 ncbi-blast+)
 have "${programs[@]}" && exit
 debian_install "${packages[@]}" && have "${programs[@]}" && exit
 
@@ -26,7 +27,7 @@ for conda in micromamba mamba conda; do
     echo "Installing envs/search.yaml with $conda" >&2
     rm -rf .venv/search
     if "$conda" env create --yes --quiet --prefix "$PWD/.venv/search" --file envs/search.yaml >&2; then
-        for program in "${programs[@]}"; do
+        for program in "${programs[@]}" phmmer; do
             # Not a link: some of these programs look for their helpers beside their own path.
             printf '#!/bin/sh\nexec "$(dirname "$0")/../search/bin/%s" "$@"\n' "$program" >".venv/bin/$program"
             chmod +x ".venv/bin/$program"

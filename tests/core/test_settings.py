@@ -31,7 +31,7 @@ def test_the_defaults_are_the_papers():
 
 
 def test_the_checkouts_config_restates_the_defaults():
-    assert load(CHECKOUT / "config/config.yaml").model_copy(update={"methods": {}}) == Config()
+    assert load(CHECKOUT / "config/config.yaml").model_copy(update={"methods": {}, "splits": {}}) == Config()
 
 
 def test_the_schema_file_is_current():

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from support.data import CHECKOUT
+from support.data import CHECKOUT, fasta, mutate, protein
 from support.slurm import running_slurm
 from support.workdir import Workdir
 
@@ -44,3 +44,26 @@ def test_stand_in_gpus_do_not_choose_the_cuda_build(slurm, workdir):
     assert "gpu:2" in workdir.run("sinfo", "-o", "%G", env=slurm).stdout
     has_real_gpu = workdir.run("sh", "-c", "nvidia-smi -L 2>/dev/null || true").stdout.startswith("GPU")
     assert workdir.run(CHECKOUT / "scripts/torch-build.sh", env=slurm).stdout == ("cuda\n" if has_real_gpu else "cpu\n")
+
+
+def test_a_split_scattered_over_slurm_equals_the_commands(slurm, tmp_path):
+    study = Workdir(tmp_path / "study").init("--preset", "demo")
+    records = [
+        (f"f{family}.{member}", mutate(protein(family), 30, member)) for family in range(30) for member in range(4)
+    ]
+    (study.path / "in.fasta").write_text(fasta(records))
+    # One test sequence and no audit spare the slowest programs' start-up; other tests run them.
+    settings = {"method": "sequences", "valid": 6, "test": 1, "audit": 0}
+    study.configure(splits={"mine": {"source": "in.fasta", "jobs": 3, "shard_residues": 1800, **settings}})
+    study.snakemake("--profile", "slurm", "results/splits/mine/report.json", env=slurm)
+    jobs = study.run("scontrol", "--oneliner", "show", "jobs", env=slurm).stdout
+    assert jobs.count("Comment=rule_split_filter") == 3
+    assert len(list(study.path.glob("results/store/splits/*/shards/*.parquet"))) == 8
+    study.run(
+        "plmflow", "split", "in.fasta", "--out", "direct", *(f"--{key}={value}" for key, value in settings.items())
+    )
+    for file in (study.path / "direct").glob("*.[ft][as][sv]*"):
+        assert (study.path / "results/splits/mine" / file.name).read_bytes() == file.read_bytes()
+    report = study.json("results/splits/mine/report.json")
+    assert report["sizes"] == study.json("direct/report.json")["sizes"] and report["removed"]["phmmer"] > 0
+    assert study.planned("results/splits/mine/report.json") == []

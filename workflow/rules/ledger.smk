@@ -44,7 +44,7 @@ rule summary:
         JOB
 
 
-DATASET_SUMMARY = plmflow.for_rule("summary", "results/datasets/{year}/summary.json")
+DATASET_SUMMARY = plmflow.for_rule("summary", "results/datasets/{name}/summary.json")
 
 
 rule dataset_summary:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from plmflow import __version__
-from plmflow.core.config import Database, SetName
+from plmflow.core.config import Database, HomologyConfig, SetName, SplitSettings
 from plmflow.core.errors import exit_status_of
 from plmflow.core.messages import show_messages
 
@@ -59,7 +59,31 @@ def build_parser() -> argparse.ArgumentParser:
 
     sql = command("sql", "query the views releases, records, sequences and lifetimes")
     sql.add_argument("query", metavar="QUERY", help="one SELECT statement in DuckDB's SQL")
+
+    split = command("split", "split proteins into train, validation and test sets with no homology between them")
+    split.add_argument("fasta", type=Path, metavar="FASTA")
+    split.add_argument("--out", type=Path, required=True, metavar="DIR")
+    split.add_argument("--test-set", type=Path, metavar="FASTA", help="your own test proteins, in place of drawn ones")
+    _add_settings(split, SplitSettings)
+
+    audit = command("audit", "list the significant matches between two files, and exit with 1 if there are any")
+    audit.add_argument("a", type=Path, metavar="A.fasta")
+    audit.add_argument("b", type=Path, metavar="B.fasta")
+    _add_settings(audit, HomologyConfig)
     return parser
+
+
+def _add_settings(command: argparse.ArgumentParser, settings: type[HomologyConfig]) -> None:
+    """A flag for each key of the config, so that the two cannot drift apart."""
+    for name, field in settings.model_fields.items():
+        is_list = isinstance(field.default, tuple)
+        default = ",".join(field.default) if is_list else field.default
+        command.add_argument(
+            f"--{name.replace('_', '-')}",
+            type=(lambda text: text.split(",")) if is_list else str,
+            help=f"{field.description} Default: {default}",
+        )
+    command.add_argument("--threads", type=int, metavar="N", help="Default: every core that this process may use")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -4,7 +4,7 @@ Threads, memory and GPUs are not here: they belong to profiles, and never change
 """
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -13,6 +13,7 @@ from plmflow.core.settings import Settings
 
 Database = Literal["uniref100", "uniref90", "uniref50", "swissprot"]
 SetName = Literal["release", "added", "forget", "novel", "replay", "union", "intersection"]
+Stage = Literal["phmmer", "mmseqs", "blastp", "smith_waterman"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -112,6 +113,54 @@ class DecontaminationConfig(Settings):
     """MMseqs2's -s. Raise it if you lower the identity."""
 
 
+class HomologyConfig(Settings):
+    stages: tuple[Stage, ...] = Field(default=get_args(Stage), min_length=1)
+    """The search programs, in order. A pair is homologous if any finds it, in either direction."""
+    evalue: PositiveFloat = 0.01
+    """The largest significant E-value."""
+    db_size: PositiveInt = 81_514_348
+    """The declared database size, in sequences of 400 residues. The default is Pfamseq's."""
+
+
+def _check_size(size: float) -> float:
+    if size > 1 and not size.is_integer():
+        raise ValueError(f"{size} should be a fraction below 1, or a whole number")
+    return size
+
+
+class SplitSettings(HomologyConfig):
+    method: Literal["components", "sequences"] = "components"
+    """Hold out whole groups of homologs, which keeps more; or sequences, dropping their homologs, at any scale."""
+    valid: Annotated[float, Field(ge=0), AfterValidator(_check_size)] = 0.05
+    """The validation set's size: a fraction of the input, or a count from 1 up."""
+    test: Annotated[float, Field(ge=0), AfterValidator(_check_size)] = 0.05
+    """The test set's size before clustering, likewise."""
+    seed: NonNegativeInt = 0
+    """Decides what is drawn."""
+    train_identity: Fraction = 0.9
+    """The identity at which train is clustered."""
+    test_identity: Fraction = 0.5
+    """The identity at which test is clustered."""
+    audit: NonNegativeInt = 100
+    """How many sequences of each set the audit samples; 0 for no audit."""
+    shard_residues: PositiveInt = 10_000_000
+    """The input is searched in shards of this many residues. It changes no decision."""
+
+    def deciding(self) -> dict[str, Any]:
+        """The settings that decide which set a record is in. Stored splits are named by them."""
+        return self.model_dump(mode="json", include={"stages", "evalue", "db_size", "method", "valid", "test", "seed"})
+
+    def identity_of(self, set_name: str) -> float:
+        return self.train_identity if set_name == "train" else self.test_identity
+
+
+class SplitConfig(SplitSettings, Dataset):
+    test_set: Locations = ""
+    """Your own test proteins, in place of drawn ones."""
+    jobs: PositiveInt = 1
+    """How many jobs share the shards."""
+
+
 class ModelConfig(Settings):
     architecture: Literal["amplify"] = "amplify"
     """The family of models."""
@@ -184,6 +233,8 @@ class Config(Settings):
     ledger: LedgerConfig = Field(default_factory=LedgerConfig)
     validation: ValidationConfig = Field(default_factory=ValidationConfig)
     decontamination: DecontaminationConfig = Field(default_factory=DecontaminationConfig)
+    splits: dict[Label, SplitConfig] = Field(default_factory=dict)
+    """Named homology-free splits."""
     model: ModelConfig = Field(default_factory=ModelConfig)
     training: TrainingConfig = Field(default_factory=TrainingConfig)
     methods: dict[str, dict[str, Any] | None] = Field(default_factory=dict)

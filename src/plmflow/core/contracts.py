@@ -12,6 +12,7 @@ RECORDS = pa.schema(
 SEQUENCES = pa.schema([("hi", pa.uint64()), ("lo", pa.uint64()), ("sequence", pa.large_string())])
 
 # What every search program yields. Queries and targets are row numbers, which no program can rewrite.
+# Identity and coverage are null where a program only scores.
 HITS = pa.schema(
     [
         ("query", pa.int64()),

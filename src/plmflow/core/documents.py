@@ -21,6 +21,7 @@ FORMAT_VERSIONS = {
     "result": 1,
     "run": 1,
     "signature": 1,
+    "split": 1,
     "state": 1,
     "study": 1,
     "validation_set": 1,

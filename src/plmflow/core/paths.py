@@ -14,12 +14,14 @@ STUDIES = RECEIPTS / "studies"
 
 # The work itself. No rule declares any of it, so Snakemake never deletes it.
 STORE = RESULTS / "store"
+COLLECTIONS = STORE / "collections"
 CORPORA = STORE / "corpora"
 HITS = STORE / "hits"
 LAYERS = STORE / "layers"
 ORIGINS = STORE / "origins"
 RUNS = STORE / "runs"
 SIGNATURES = STORE / "signatures"
+SPLITS = STORE / "splits"
 VALIDATION_SETS = STORE / "validation"
 
 # What holds workflow/, config/, slurm/ and envs/: a folder in the wheel, or else the checkout.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from plmflow.core import paths
 from plmflow.core.config import Database, SetName, Source
@@ -13,12 +13,16 @@ from plmflow.core.releases import Release
 from plmflow.methods import Method
 from plmflow.training.phase import Phase
 
+StoredAs = Literal["layer", "validation_set", "collection"]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Job:
     """Its key covers the settings that act on it and the keys of what it needs. Equal keys are one job."""
 
     rule: ClassVar[str]
+    module: ClassVar[str | None] = None
+    """Which module of `plmflow.jobs` does it, if not the one named as its rule."""
     label: str
     key: str
     needs: Sequence["Job"]
@@ -69,6 +73,7 @@ class Download(Job):
     database: Database
     origin: str
     """Names where the files come from, whatever came before them."""
+    stored_as: StoredAs
     previous: "Download | None"
 
     def files(self) -> list[Path]:
@@ -117,7 +122,7 @@ class BuildCorpus(Job):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stable(Job):
-    rule = "stable"
+    rule, module = "stable", "train"
     phase: Phase
     terms: list[tuple[BuildCorpus, float]]
     parent: "Stable | None"
@@ -145,4 +150,6 @@ class Result(Target):
     """One for each seed."""
 
 
-RULES = [kind.rule for kind in list(globals().values()) if isinstance(kind, type) and "rule" in vars(kind)]
+def rules_of(kind: type[Job] = Job) -> list[str]:
+    own = [kind.rule] if "rule" in vars(kind) else []
+    return own + [rule for subclass in kind.__subclasses__() for rule in rules_of(subclass)]

@@ -11,6 +11,7 @@ from plmflow.core.fingerprint import fingerprint
 from plmflow.core.locations import is_url
 from plmflow.core.releases import Release
 from plmflow.dag import nodes
+from plmflow.dag.splits import plan_split
 from plmflow.dag.study import Study
 from plmflow.methods import METHODS
 from plmflow.training.phase import Phase
@@ -24,8 +25,8 @@ class Plan:
         self.study, self._config = study, study.config
         self.jobs: dict[Path, nodes.Job] = {}
         database = self._config.sources.database
-        download = self._download("validation", self._config.validation, database, None)
-        self.validation_set = self._add(
+        download = self.download("validation", self._config.validation, database, "validation_set")
+        self.validation_set = self.add(
             nodes.ReadValidationSet("validation", download.key, [download], "read the validation set", download)
         )
         self.layers: dict[str, nodes.Ingest] = {}
@@ -37,6 +38,8 @@ class Plan:
             self._layer("datasets", name, dataset, dataset.database or database, None)
         for name in METHODS:
             self._method(name)
+        for name, split in self._config.splits.items():
+            plan_split(self, name, split)
 
     def job_for(self, output: Path | str) -> nodes.Job:
         if job := self.jobs.get(Path(output)):
@@ -45,6 +48,7 @@ class Plan:
         for pattern, kind, known in (
             (r"results/(?:ledger|copep)/([^/]+)/.*", "year", years),
             (r"results/datasets/([^/]+)/.*", "dataset", list(self._config.datasets)),
+            (r"results/splits/([^/]+)/.*", "split", list(self._config.splits)),
             (r"results/copep/[^/]+/(.*)\.json", "method", list(METHODS)),
         ):
             if (match := re.fullmatch(pattern, str(output))) and match[1] not in known:
@@ -57,40 +61,45 @@ class Plan:
         summaries = [job.output for job in self.jobs.values() if isinstance(job, nodes.Summary)]
         return summaries + [_result_path(self.study.releases[-1].year, name) for name in self._config.methods]
 
-    def _add(self, job: AnyJob) -> AnyJob:
+    def add(self, job: AnyJob) -> AnyJob:
         known = self.jobs.setdefault(job.output, job)
         assert isinstance(known, type(job))
         return known
 
-    def _download(
-        self, label: str, source: Source, database: Database, previous: nodes.Download | None
+    def download(
+        self,
+        label: str,
+        source: Source,
+        database: Database,
+        stored_as: nodes.StoredAs,
+        previous: nodes.Download | None = None,
     ) -> nodes.Download:
         locations = self.study.locations(source)
         # An address such as current_release/ gives another file for each release. Mirrors all give the same.
         places = [(place, source.release) if is_url(place) else self.study.signatures[place] for place in locations]
         origin = fingerprint(places or {"database": database, "release": source.release})
-        row = (origin, database, source.release, source.md5, source.records)
+        row = (origin, database, source.release, source.md5, source.records, stored_as)
         key = fingerprint(row, previous.key if previous else None)
-        return self._add(
-            nodes.Download(label, key, [], f"fetch {label}", source, locations, database, origin, previous)
+        return self.add(
+            nodes.Download(label, key, [], f"fetch {label}", source, locations, database, origin, stored_as, previous)
         )
 
     def _layer(
         self, section: str, name: str, source: Source, database: Database, parent: nodes.Ingest | None
     ) -> nodes.Ingest:
-        download = self._download(name, source, database, parent.download if parent else None)
+        download = self.download(name, source, database, "layer", parent.download if parent else None)
         needs = [download, parent] if parent else [download]
-        layer = self._add(nodes.Ingest(name, download.key, needs, f"ingest {name}", download, parent))
+        layer = self.add(nodes.Ingest(name, download.key, needs, f"ingest {name}", download, parent))
         self.layers[name] = layer
 
         key = fingerprint(layer.key, self._set_settings(), self._config.simulated)
         path = paths.RESULTS / section / name / "summary.json"
-        self._add(nodes.Summary(name, key, [layer], f"count the records of {name}", path, layer))
+        self.add(nodes.Summary(name, key, [layer], f"count the records of {name}", path, layer))
 
         queries, settings = self.validation_set, self._config.decontamination
         key = fingerprint(layer.key, queries.key, settings.evalue, settings.db_size, settings.sensitivity)
         message = f"search {name} for relatives of the validation set"
-        self.searches[name] = self._add(nodes.Search(name, key, [layer, queries], message, layer, queries))
+        self.searches[name] = self.add(nodes.Search(name, key, [layer, queries], message, layer, queries))
         return layer
 
     def _set_settings(self) -> tuple[str, str]:
@@ -108,7 +117,7 @@ class Plan:
         }
         key = fingerprint(settings, [search.key for search in searches])
         message = f"build the corpus '{set_name}' of {name}"
-        return self._add(
+        return self.add(
             nodes.BuildCorpus(
                 f"{name}-{set_name}", key, [layer, *searches], message, set_name, layer, searches, settings
             )
@@ -144,19 +153,19 @@ class Plan:
         needs = [*(corpus for corpus, _ in terms), *([parent] if parent else [])]
         sets = " + ".join(corpus.set_name for corpus, _ in terms)
         message = f"train {year} on {sets}: {phase.kind}, steps {phase.steps.start + 1}-{phase.steps.stop}"
-        return self._add(kind(year, key, needs, message, phase, terms, parent))
+        return self.add(kind(year, key, needs, message, phase, terms, parent))
 
     def _validate(self, run: nodes.Decay) -> nodes.Validate:
         proteins = self.validation_set
         key = fingerprint(run.key, proteins.key, self._config.validation.seed)
-        return self._add(nodes.Validate(run.label, key, [run, proteins], f"validate {run.label}", run, proteins))
+        return self.add(nodes.Validate(run.label, key, [run, proteins], f"validate {run.label}", run, proteins))
 
     def _result(self, release: Release, name: str, validations: list[nodes.Validate]) -> None:
         method = self.study.method(name)
         key = fingerprint([job.key for job in validations], method.model_dump(), self._config.simulated)
         needs = [*validations, *(job.run for job in validations)]
         path = _result_path(release.year, name)
-        self._add(
+        self.add(
             nodes.Result(
                 f"{release.year}-{name}",
                 key,

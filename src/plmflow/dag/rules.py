@@ -30,7 +30,7 @@ class Rules:
         with _ending_on_errors():
             study = Study.load(overrides) if is_main_process else Study.as_planned()
             self.plan = Plan(study)
-            self._resources = read_resources(nodes.RULES)
+            self._resources = read_resources(nodes.rules_of())
             if is_main_process:
                 study.freeze()
                 drop_false_receipts(self.plan)

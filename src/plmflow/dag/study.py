@@ -50,7 +50,14 @@ class Study:
         study = cls(config, read_releases(Path(resolve(config.releases, Path()))), {})
         for name in config.datasets.keys() & {release.year for release in study.releases}:
             raise InputError(file.place_of(("datasets", name)), "a year has this name too", "Rename the dataset.")
-        for source in (*study.releases, *config.datasets.values(), config.validation):
+        own_tests = [Source(source=split.test_set) for split in config.splits.values() if split.test_set]
+        for source in (
+            *study.releases,
+            *config.datasets.values(),
+            *config.splits.values(),
+            *own_tests,
+            config.validation,
+        ):
             local = [location for location in study.locations(source) if not is_url(location)]
             study.signatures.update({location: signature_of(location) or _recall(location) for location in local})
         return study

@@ -10,14 +10,14 @@ from plmflow.dag.plan import Plan
 
 def drop_false_receipts(plan: Plan) -> None:
     """Forget work whose stored files are gone, so that it is done again if, and only if, it is needed."""
-    downloads_in_use = set()
+    in_use: set[nodes.Job] = set()
     for job in reversed(plan.jobs.values()):
         if isinstance(job, nodes.Target):
             continue
-        if job.output.exists() and not _is_true(job, job in downloads_in_use):
+        if job.output.exists() and not _is_true(job, job in in_use):
             job.output.unlink()
-        if isinstance(job, nodes.Ingest | nodes.ReadValidationSet) and not job.output.exists():
-            downloads_in_use.add(job.download)
+        if not job.output.exists():
+            in_use.update(job.needs)
 
 
 def _is_true(job: nodes.Job, needs_files: bool) -> bool:
@@ -27,7 +27,7 @@ def _is_true(job: nodes.Job, needs_files: bool) -> bool:
         return False
     if isinstance(job, nodes.Download):
         return not needs_files or all(path.exists() for path in job.files())
-    return "folder" not in receipt or Path(receipt["folder"]).exists()
+    return all(Path(folder).exists() for folder in [receipt.get("folder", "."), *receipt.get("collections", [])])
 
 
 def require_sources(plan: Plan, job: nodes.Job) -> None:

@@ -1,118 +1,85 @@
 """MMseqs2."""
 
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.contracts import HITS
-from plmflow.core.errors import PlmflowError
-from plmflow.homology.searcher import MEAN_LENGTH, run_program
-from plmflow.sources.writing import as_fasta
+from plmflow.homology.programs import read_hits, run_program, scratch_folder, write_numbered
+from plmflow.homology.searcher import MEAN_LENGTH, Pairs
 
-_COLUMNS = [
-    "query",
-    "target",
-    "evalue",
-    "nident",
-    "alnlen",
-    "qstart",
-    "qend",
-    "qlen",
-    "tstart",
-    "tend",
-    "tlen",
-]
+_OUTPUT = "query,target,evalue,nident,alnlen,qstart,qend,qlen,tstart,tend,tlen"
+# It cannot be told a database size. Its E-values are proportional to the targets' residues, but only once those
+# are many, so a smaller database is filled up with X, which matches nothing.
+_MIN_RESIDUES = 1 << 22
+_FILLER_LENGTH = 1 << 14
 
 
 @dataclass(frozen=True)
 class Mmseqs:
     evalue: float
     db_size: int
-    sensitivity: float
+    sensitivity: float = 7.5
 
     def settings(self) -> dict[str, object]:
         return {"program": "mmseqs", **asdict(self)}
 
     def version(self) -> str:
-        return _mmseqs("version").strip()
+        return run_program(["mmseqs", "version"]).strip()
 
-    def search(self, queries: pa.Array, targets: pa.Array, allocation: Allocation) -> Iterator[pa.RecordBatch]:
+    def search(
+        self, queries: pa.Array, targets: pa.Array, allocation: Allocation, pairs: Pairs | None = None
+    ) -> Iterator[pa.RecordBatch]:
         if len(queries) == 0 or len(targets) == 0:
             return
-        # MMseqs2 cannot be told a database size, but its E-values are proportional to the targets' residues.
-        scale = self.db_size * MEAN_LENGTH / pc.sum(pc.binary_length(targets)).as_py()
-        with tempfile.TemporaryDirectory(prefix="plmflow-mmseqs-", dir=allocation.scratch) as scratch:
-            folder = Path(scratch)
-            _create_database(queries, folder / "queries")
-            _create_database(targets, folder / "targets")
-            table = self._align(folder, len(targets), self.evalue / scale, allocation)
-            if table.stat().st_size == 0:
-                return
-            for rows in pyarrow.csv.open_csv(
-                table,
-                read_options=pyarrow.csv.ReadOptions(column_names=_COLUMNS),
-                parse_options=pyarrow.csv.ParseOptions(delimiter="\t"),
-                convert_options=pyarrow.csv.ConvertOptions(column_types={"evalue": pa.float64()}),
-            ):
-                yield _as_hits(rows, scale, len(queries), len(targets))
-
-    def _align(self, folder: Path, target_count: int, evalue: float, allocation: Allocation) -> Path:
-        # These are the steps of `mmseqs search`, without the shell script that it would write into the folder.
-        databases = (folder / "queries", folder / "targets")
+        residues = pc.sum(pc.binary_length(targets)).as_py()
+        missing = max(0, _MIN_RESIDUES - residues)
+        filler = ["X" * min(_FILLER_LENGTH, missing - start) for start in range(0, missing, _FILLER_LENGTH)]
+        scale = self.db_size * MEAN_LENGTH / (residues + missing)
         common = ("--threads", allocation.threads, "-v", 1)
-        _mmseqs(
-            *("prefilter", *databases, folder / "candidates", *common),
-            *("-s", self.sensitivity, "--max-seqs", target_count),
+        with scratch_folder(allocation) as folder:
+            create_database([queries], folder, "queries")
+            create_database([targets, pa.array(filler, pa.string())], folder, "targets")
+            if pairs is None:
+                self._prefilter(folder, len(targets), allocation)
+            else:
+                _store_as_candidates(pairs, folder)
+            # Without a backtrace, identity is estimated from the score.
+            options = ("-a", 1, "-e", self.evalue / scale)
+            mmseqs(folder, "align", "queries", "targets", "candidates", "found", *options, *common)
+            mmseqs(folder, "convertalis", "queries", "targets", "found", "hits", "--format-output", _OUTPUT, *common)
+            yield from read_hits(folder / "hits", len(queries), len(targets), scale)
+
+    def _prefilter(self, folder: Path, target_count: int, allocation: Allocation) -> None:
+        mmseqs(
+            folder,
+            *("prefilter", "queries", "targets", "candidates", "-s", self.sensitivity, "--max-seqs", target_count),
             # Left to itself, it picks k by the size of the shard, and overlooks repeats, which can leak too.
             *("-k", 6, "--mask", 0, "--comp-bias-corr", 0),
-            *("--split-memory-limit", f"{allocation.memory_mb * 3 // 4}M"),
+            *("--threads", allocation.threads, "-v", 1, *memory_limit(allocation)),
         )
-        # Without a backtrace, identity is estimated from the score.
-        _mmseqs("align", *databases, folder / "candidates", folder / "alignments", *common, "-a", 1, "-e", evalue)
-        table = folder / "hits.tsv"
-        _mmseqs(
-            "convertalis",
-            *databases,
-            folder / "alignments",
-            table,
-            *common,
-            "--format-output",
-            ",".join(_COLUMNS),
-        )
-        return table
 
 
-def _mmseqs(*arguments: object) -> str:
-    return run_program(["mmseqs", *arguments], package="mmseqs2")
+def _store_as_candidates(pairs: Pairs, folder: Path) -> None:
+    """In place of the prefilter, so these pairs are found at any sensitivity at which MMseqs2 could."""
+    ordered = pairs[np.argsort(pairs.codes())]
+    np.savetxt(folder / "pairs", np.column_stack([ordered.queries, ordered.targets]), fmt="%d\t%d\t0\t0")
+    mmseqs(folder, "tsv2db", "pairs", "candidates", "--output-dbtype", 7, "-v", 1)
 
 
-def _create_database(sequences: pa.Array, path: Path) -> None:
-    fasta = path.with_suffix(".fasta")
-    with fasta.open("wb") as file:
-        for start in range(0, len(sequences), 100_000):
-            piece = sequences.slice(start, 100_000)
-            file.write(as_fasta(pa.array(np.arange(start, start + len(piece))), piece))
-    _mmseqs("createdb", fasta, path, "--dbtype", 1, "--shuffle", 0, "-v", 1)
-    fasta.unlink()
+def mmseqs(folder: Path, *arguments: object) -> None:
+    run_program(["mmseqs", *arguments], folder)
 
 
-def _as_hits(rows: pa.RecordBatch, scale: float, query_count: int, target_count: int) -> pa.RecordBatch:
-    column = {name: rows[name].to_numpy() for name in _COLUMNS}
-    if column["query"].max() >= query_count or column["target"].max() >= target_count:
-        raise PlmflowError("mmseqs", "it reported a sequence that it was not given", "Try another version of it.")
-    columns = [
-        column["query"],
-        column["target"],
-        column["evalue"] * scale,
-        column["nident"] / column["alnlen"],
-        (column["qend"] - column["qstart"] + 1) / column["qlen"],
-        (column["tend"] - column["tstart"] + 1) / column["tlen"],
-    ]
-    return pa.RecordBatch.from_arrays(columns, schema=HITS)
+def memory_limit(allocation: Allocation) -> tuple[str, str]:
+    return "--split-memory-limit", f"{allocation.memory_mb * 3 // 4}M"
+
+
+def create_database(batches: Iterable[pa.Array], folder: Path, name: str) -> None:
+    write_numbered(folder / "input.fasta", batches)
+    mmseqs(folder, "createdb", "input.fasta", name, "--dbtype", 1, "--shuffle", 0, "-v", 1)
+    (folder / "input.fasta").unlink()

@@ -1,17 +1,48 @@
 """The one interface to every search program."""
 
-import shutil
-import subprocess
-from collections.abc import Iterator, Sequence
-from typing import Protocol
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.errors import PlmflowError
+from plmflow.core.columns import Indices
 
 # UniProt's mean length, which turns a declared number of sequences into residues.
 MEAN_LENGTH = 400
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Row numbers of queries and of targets."""
+
+    queries: Indices
+    targets: Indices
+
+    def __len__(self) -> int:
+        return len(self.queries)
+
+    def __getitem__(self, which: NDArray[Any]) -> "Pairs":
+        return Pairs(self.queries[which], self.targets[which])
+
+    def swapped(self) -> "Pairs":
+        return Pairs(self.targets, self.queries)
+
+    def codes(self) -> Indices:
+        """One number for each pair."""
+        return self.queries << 32 | self.targets
+
+    def by_query(self) -> Iterator[tuple[int, Indices]]:
+        order = np.argsort(self.codes())
+        queries, starts = np.unique(self.queries[order], return_index=True)
+        return zip(queries.tolist(), np.split(self.targets[order], starts[1:]), strict=False)
+
+    @classmethod
+    def of(cls, hits: pa.Table | pa.RecordBatch) -> "Pairs":
+        return cls(hits["query"].to_numpy(), hits["target"].to_numpy())
 
 
 class Searcher(Protocol):
@@ -22,25 +53,10 @@ class Searcher(Protocol):
 
     def version(self) -> str: ...
 
-    def search(self, queries: pa.Array, targets: pa.Array, allocation: Allocation) -> Iterator[pa.RecordBatch]:
-        """The significant hits between two arrays of sequences, as `contracts.HITS`."""
+    def search(
+        self, queries: pa.Array, targets: pa.Array, allocation: Allocation, pairs: Pairs | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """The significant hits between two arrays of sequences, as `contracts.HITS`, among `pairs` if given.
 
-
-def run_program(command: Sequence[object], package: str) -> str:
-    """Run a program and give its output. `package` is its name in Debian and in bioconda."""
-    program = str(command[0])
-    if not shutil.which(program):
-        raise PlmflowError(
-            program,
-            "this program is not on PATH",
-            f"Run 'make install' and put .venv/bin on PATH, or install the package {package} (Debian or bioconda).",
-        )
-    finished = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
-    if finished.returncode:
-        last_lines = " / ".join((finished.stderr.strip() or finished.stdout.strip()).splitlines()[-4:])
-        raise PlmflowError(
-            program,
-            f"it failed with status {finished.returncode} ({last_lines or 'no message'})",
-            "Check the job's memory and the space in its tmpdir, then run the same command again.",
-        )
-    return finished.stdout
+        Whether a pair is a hit must not depend on what else is searched with it.
+        """

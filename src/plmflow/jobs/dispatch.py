@@ -4,17 +4,16 @@ import importlib
 
 from plmflow.core.allocation import Allocation
 from plmflow.core.errors import PlmflowError
-from plmflow.dag.nodes import Job, Stable
+from plmflow.dag.nodes import Job
 from plmflow.dag.study import Study
 
 _TRAIN_EXTRA = ("deepspeed", "safetensors", "torch")
 
 
 def run_job(job: Job, study: Study, allocation: Allocation) -> None:
-    module = "train" if isinstance(job, Stable) else job.rule
     try:
         # Each job imports only its own stage.
-        importlib.import_module(f"plmflow.jobs.{module}").run(job, study, allocation)
+        importlib.import_module(f"plmflow.jobs.{job.module or job.rule}").run(job, study, allocation)
     except ModuleNotFoundError as error:
         if error.name not in _TRAIN_EXTRA:
             raise

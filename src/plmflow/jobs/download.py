@@ -5,7 +5,6 @@ from pathlib import Path
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import locked
-from plmflow.core.config import ValidationConfig
 from plmflow.core.documents import Document
 from plmflow.core.locations import is_url, split_list
 from plmflow.dag.nodes import Download
@@ -31,8 +30,9 @@ def run(job: Download, study: Study, allocation: Allocation) -> None:
 
 
 def _was_read(job: Download, files: list[Document]) -> bool:
-    is_validation = isinstance(job.source, ValidationConfig)
-    return bool(origins.recall_validation_set(files) if is_validation else origins.built_layer(job))
+    if job.stored_as == "collection":
+        return origins.collection_folder(job, files).exists()
+    return bool(origins.built_layer(job) if job.stored_as == "layer" else origins.recall_validation_set(files))
 
 
 def _need_no_fetching(job: Download, files: list[Document]) -> bool:

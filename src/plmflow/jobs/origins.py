@@ -29,6 +29,10 @@ def layer_folder(download: Download, files: list[Document], parent: Path | None)
     return paths.LAYERS / fingerprint(checksums, download.database, parent.name if parent else None)
 
 
+def collection_folder(download: Download, files: list[Document]) -> Path:
+    return paths.COLLECTIONS / fingerprint([file["md5"] for file in files], download.database)
+
+
 def built_layer(download: Download) -> Path | None:
     """The layer of this source and of all before it, if it exists."""
     files = recall(download)

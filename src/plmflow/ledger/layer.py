@@ -70,6 +70,18 @@ class Layer:
                 for group in range(file.num_row_groups):
                     yield from file.read_row_group(group).to_batches()
 
+    def new_sequences_in(self, rows: range) -> pa.Table:
+        """Some of `new_sequences`, reading no others' row groups."""
+        pieces, first = [], 0
+        for index in range(self.partitions):
+            with pq.ParquetFile(partition_file(self.folder, "sequences", index)) as file:
+                for group in range(file.num_row_groups):
+                    end = first + file.metadata.row_group(group).num_rows
+                    if first < rows.stop and rows.start < end:
+                        pieces.append(file.read_row_group(group)[max(0, rows.start - first) : rows.stop - first])
+                    first = end
+        return pa.concat_tables(pieces).combine_chunks()
+
 
 def with_ancestors(folder: Path) -> list[Layer]:
     """The layers of a history up to this one, oldest first."""

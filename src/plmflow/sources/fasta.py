@@ -21,10 +21,13 @@ _TAXON = re.compile(r" (?:TaxID|OX)=([0-9]{1,9})(?![0-9])")
 _MEMBERS = re.compile(r" n=([0-9]{1,9}) Tax=")
 
 
-def read_fasta(blocks: Iterable[bytes], place: str, threads: int) -> Iterator[Parsed]:
+def read_fasta(blocks: Iterable[bytes], place: str, threads: int, whole_headers: bool) -> Iterator[Parsed]:
+    def parse(chunk: bytes) -> Parsed:
+        return (None if whole_headers else parse_tidy(chunk)) or parse_any(chunk, place, whole_headers)
+
     chunks = cut_into_chunks(_with_plain_line_ends(blocks), b"\n>", 1, MAX_RECORD_BYTES, place)
     lines_read = 0
-    for parsed in map_in_order(lambda chunk: parse_tidy(chunk) or parse_any(chunk, place), chunks, threads):
+    for parsed in map_in_order(parse, chunks, threads):
         yield parsed.shifted(lines_read)
         lines_read += parsed.length
 
@@ -70,7 +73,7 @@ def _taxa_and_members(scan: Scan, headers: Indices) -> tuple[pa.Array, pa.Array]
     )
 
 
-def parse_any(chunk: bytes, place: str) -> Parsed:
+def parse_any(chunk: bytes, place: str, whole_headers: bool = False) -> Parsed:
     # Files joined with `cat` have their byte-order marks in the middle.
     lines = chunk[: -len(PADDING)].replace(codecs.BOM_UTF8, b"").split(b"\n")
     entries: list[tuple[int, str, list[str]]] = []
@@ -84,7 +87,7 @@ def parse_any(chunk: bytes, place: str) -> Parsed:
             entries[-1][2].append(line)
     collector = RecordCollector()
     for number, header, parts in entries:
-        identifier = next(iter(header.split(maxsplit=1)), "")
+        identifier = header.strip() if whole_headers else next(iter(header.split(maxsplit=1)), "")
         collector.add(number, identifier, "".join(parts), _last(_TAXON, header), _last(_MEMBERS, header))
     return collector.finish(len(lines) - 1)
 

@@ -49,7 +49,10 @@ class SourceReader:
         threads: int = 1,
         expectations: Expectations | None = None,
         on_malformed: OnMalformed = refuse,
+        whole_headers: bool = False,
     ) -> None:
+        """With `whole_headers`, a FASTA record's identifier is its whole header line."""
+        self._whole_headers = whole_headers
         self._paths, self._database, self._threads = paths, database, threads
         self._expectations, self._on_malformed = expectations or Expectations(), on_malformed
         self._other_databases: list[str] = []
@@ -110,8 +113,10 @@ class SourceReader:
         lines = (line.strip() for line in re.split(r"[\r\n]", head))
         first_line = next((line for line in lines if line and not line.startswith(COMMENT_MARKS)), ">")
         if first_line.startswith(">"):
-            blocks = map(str.encode, codecs.iterdecode(stream.blocks(), "utf-16", "replace"))
-            return "line", read_fasta(blocks if is_utf16 else stream.blocks(), stream.place, self._threads)
+            blocks = stream.blocks()
+            if is_utf16:
+                blocks = map(str.encode, codecs.iterdecode(blocks, "utf-16", "replace"))
+            return "line", read_fasta(blocks, stream.place, self._threads, self._whole_headers)
         if stream.file_name and not _SEQUENCE_FILE.fullmatch(stream.file_name):
             log.warning("%s is neither FASTA nor named as XML, and is skipped", stream.place)
             return "", iter(())

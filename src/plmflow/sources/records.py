@@ -61,8 +61,6 @@ class RecordCollector:
         try:
             if not identifier:
                 raise ValueError("has no identifier")
-            if len(identifier.split()) > 1:
-                raise ValueError("has a space in its identifier")
             self._rows.append((identifier, normalise(text), taxon, members))
         except ValueError as error:
             self._rejections.append(Rejection(position, identifier, str(error)))

@@ -137,7 +137,7 @@ def parse_any(chunk: bytes, root: Root, is_last: bool) -> Parsed:
             if re.fullmatch(r"[0-9]{1,9}", element.get("value", ""))
         }
         sequence = entry.findtext("{*}representativeMember/{*}sequence", "")
-        identifier = entry.get("id", "").strip()
+        identifier = "_".join(entry.get("id", "").split())
         collector.add(number, identifier, sequence, numbers.get("common taxon ID"), numbers.get("member count"))
     return collector.finish(len(entries))
 

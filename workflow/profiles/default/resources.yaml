@@ -8,3 +8,8 @@ corpus: {threads: 8, mem_mb: 32000, runtime: 480}
 stable: {threads: 8, mem_mb: 64000, runtime: 1440, gpu: 1}
 decay: {threads: 8, mem_mb: 64000, runtime: 1440, gpu: 1}
 validate: {threads: 4, mem_mb: 16000, gpu: 1}
+split_choose: {threads: 32, mem_mb: 64000, runtime: 1440}
+split_filter: {threads: 16, mem_mb: 16000, runtime: 1440}
+split_write: {threads: 8, mem_mb: 32000, runtime: 480}
+split_cluster: {threads: 32, mem_mb: 128000, runtime: 720}
+split_audit: {threads: 16, mem_mb: 16000, runtime: 720}

@@ -1,0 +1,165 @@
+"""`plmflow split` against sledge, against the stock search programs, and at ten times the size.
+
+python perf/splits.py speed PROTEINS.fasta [--sledge FOLDER]    FOLDER holds sledge's three programs
+python perf/splits.py leaks PROTEINS.fasta
+python perf/splits.py scale PROTEINS.fasta
+"""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from plmflow.cli.main import build_parser
+from plmflow.cli.split import run as run_split
+from plmflow.sources.reader import SourceReader
+
+from measure import cpu_seconds, measured, print_table, read_proteins
+
+SEQUENCES, RESIDUES = 81_514_348, 32_596_740_121
+
+
+def write(name: str, records: Iterable[tuple[object, str]]) -> str:
+    Path(name).write_text("".join(f">{identifier}\n{sequence}\n" for identifier, sequence in records))
+    return name
+
+
+def read(path: str) -> list[tuple[str, str]]:
+    return [(row["identifier"], row["sequence"]) for batch in SourceReader([Path(path)]) for row in batch.to_pylist()]
+
+
+def run(command: str) -> float:
+    started = cpu_seconds()
+    environment = os.environ | {"BLAST_USAGE_REPORT": "false"}
+    subprocess.run(command, shell=True, check=True, stdout=subprocess.DEVNULL, env=environment)
+    return cpu_seconds() - started
+
+
+def split(flags: str) -> tuple[float, dict]:
+    seconds = run(f"{Path(sys.executable).with_name('plmflow')} split all.fasta --out ours --threads 1 {flags}")
+    return seconds, json.loads(Path("ours/report.json").read_text())
+
+
+def with_sledge(programs: Path) -> list[object]:
+    """Its splitter for the held-out sets, then its filter on validation and on the rest."""
+    settings = {
+        **{"OUT_DIR": "filtered", "TASK_ID": 0, "REMOVE_TARGET": "db", "E_VALUE": 0.01, "Z_SIZE": SEQUENCES},
+        **{f"{tool}_CORES": 1 for tool in ("SLEDGE", "MMSEQS", "BLAST", "SW")},
+        **{"PHMMER_FILTER": programs / "phmmer_filter", "MMSEQS": shutil.which("mmseqs"), "BLAST_DBSIZE": RESIDUES},
+        **{"BLAST_DIR": Path(shutil.which("blastp")).parent, "FASTA_DIR": Path(shutil.which("ssearch36")).parent},
+    }
+    Path("sledge.config").write_text("".join(f'{key}="{value}"\n' for key, value in settings.items()))
+    limits = f"--dbblock 5000 --test_limit 200 --val_limit 100 -E 0.01 -Z {SEQUENCES} --suppress"
+    seconds = run(f"mkdir drawn && {programs}/sledge_splitter {limits} -o stats --output_dir drawn all.fasta")
+
+    def clean(fixed: str, candidates: str, name: str) -> list[tuple[str, str]]:
+        nonlocal seconds
+        files = f"--fixed-file {fixed} --db-file {candidates} --out-suffix {name}"
+        seconds += run(f"{programs}/sledge_filter --order pmbs --config sledge.config {files}")
+        return read(str(max(Path(f"filtered/sw_{name}").glob("*.fasta"), key=os.path.getmtime)))
+
+    held = read("drawn/test_0.fasta") + clean("drawn/test_0.fasta", "drawn/val_0.fasta", "valid")
+    rest = sorted(set(read("all.fasta")) - set(read("drawn/test_0.fasta") + read("drawn/val_0.fasta")))
+    train = clean(write("held.fasta", held), write("rest.fasta", rest), "train")
+    return ["sledge", seconds, (len(train) + len(held)) / 5000, "", "", sum(len(text) for _, text in held) / len(held)]
+
+
+def speed(proteins: list[str], arguments: argparse.Namespace) -> None:
+    write("all.fasta", ((f"s{row}", sequence) for row, sequence in enumerate(proteins[:5000])))
+    rows = []
+    for flags in ("--method components", "--method sequences"):
+        seconds, report = split(f"--valid 100 --test 200 {flags}")
+        valid, test = report["sets"]["valid"], report["sets"]["test"]
+        alone, length = ((valid[key] + 2 * test[key]) / 3 for key in ("no_homolog", "mean_length"))
+        rows.append([flags, seconds, report["kept_fraction"], alone, valid["components"] + test["components"], length])
+        print(rows[-1], report["removed"], report["audit"]["verdict"], flush=True)
+    whole = report["sets"]["input"]
+    rows.append(["the input", "", "", whole["no_homolog"], "", whole["mean_length"]])
+    rows += [with_sledge(arguments.sledge)] if arguments.sledge else []
+    print_table(["300 of 5,000", "CPU-seconds", "kept", "held out with no homolog", "components", "mean length"], rows)
+
+
+def by_clusters(count: int, rng: random.Random) -> dict[int, str]:
+    run("mmseqs easy-cluster all.fasta c30 tmp --min-seq-id 0.3 --threads 1")
+    members = defaultdict(list)
+    for line in Path("c30_cluster.tsv").read_text().splitlines():
+        members[line.split()[0]].append(int(line.split()[1]))
+    held: dict[int, str] = {}
+    for cluster in rng.sample(sorted(members.values()), len(members)):
+        if len(held) + len(cluster) <= count:
+            held |= dict.fromkeys(cluster, "valid" if len(held) < count // 3 else "test")
+    return held
+
+
+def stock_hits(program: str, queries: str, targets: str) -> set[frozenset[int]]:
+    scale = sum(len(sequence) for _, sequence in read(targets)) / RESIDUES
+    commands = {
+        "phmmer": f"phmmer --cpu 0 -Z {SEQUENCES} -E 0.01 --noali --tblout hits {queries} {targets}",
+        "blastp": f"makeblastdb -in {targets} -dbtype prot && blastp -query {queries} -db {targets} -out hits "
+        f"-evalue 0.01 -dbsize {RESIDUES} -max_target_seqs 100000 -outfmt 6",
+        "mmseqs": f"mmseqs easy-search {queries} {targets} hits tmp --threads 1 --max-seqs 100000 -e {0.01 * scale}",
+    }
+    run(commands[program])
+    lines = [line.split() for line in Path("hits").read_text().splitlines() if not line.startswith("#")]
+    return {frozenset((int(line[0]), int(line[2 if program == "phmmer" else 1]))) for line in lines}
+
+
+def leaks(proteins: list[str], arguments: argparse.Namespace) -> None:
+    write("all.fasta", enumerate(proteins))
+    rng, (_, report) = random.Random(0), split("--valid 50 --test 100")
+    files = {"train": "train.full.fasta", "valid": "valid.fasta", "test": "test.full.fasta"}
+    ours = {int(row): name for name, file in files.items() for row, _ in read(f"ours/{file}")}
+    train = dict.fromkeys(range(len(proteins)), "train")
+    at_random = dict(zip(rng.sample(range(len(proteins)), 150), ["valid"] * 50 + ["test"] * 100, strict=True))
+    splits = {"plmflow split": ours, "whole 30% clusters": train | by_clusters(150, rng), "random": train | at_random}
+    # One search each way, of every split's held-out sequences against everything, serves all three.
+    held = sorted({row for sets in splits.values() for row, name in sets.items() if name != "train"})
+    write("held.fasta", ((row, proteins[row]) for row in held))
+    rows = [[name] for name in splits]
+    for program in ("phmmer", "blastp", "mmseqs"):
+        pairs = stock_hits(program, "held.fasta", "all.fasta") | stock_hits(program, "all.fasta", "held.fasta")
+        for row, sets in zip(rows, splits.values(), strict=True):
+            row.append(sum(len({sets[member] for member in pair if member in sets}) == 2 for pair in pairs))
+        print(rows, flush=True)
+    print_table([f"150 of {len(proteins):,} held out; pairs across sets", "phmmer", "blastp", "mmseqs"], rows)
+    print(f"\nplmflow kept {report['kept_fraction']:.1%}")
+
+
+def _split_in_process(*flags: str) -> None:
+    run_split(build_parser().parse_args(["split", "all.fasta", "--out", "ours", "--threads", "1", *flags]))
+
+
+def scale(proteins: list[str], arguments: argparse.Namespace) -> None:
+    rng, rows = random.Random(0), []
+    write("test.fasta", enumerate(proteins[:30]))
+    for size in (5000, 50_000):
+        # Beyond the real proteins, copies with one residue in twenty changed.
+        inputs = [
+            "".join(rng.choice("LAGVSERTID") if row >= 5000 and rng.random() < 0.05 else letter for letter in text)
+            for row, text in ((row, proteins[30 + row % 5000]) for row in range(size))
+        ]
+        write("all.fasta", enumerate(inputs))
+        flags = ("--method", "sequences", "--valid", "0", "--test-set", "test.fasta", "--audit", "0")
+        seconds, peak = measured(_split_in_process, *flags, "--shard-residues", "2500000")
+        cells = sum(map(len, inputs)) * sum(map(len, proteins[:30]))
+        rows.append([f"{size:,}", seconds, peak, cells / seconds / 1e9])
+    print_table(["input, 30 held out", "seconds", "peak GB", "10⁹ residue pairs a second"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["speed", "leaks", "scale"])
+    parser.add_argument("proteins", type=Path)
+    parser.add_argument("--sledge", type=lambda text: Path(text).resolve())
+    parsed = parser.parse_args()
+    sequences = read_proteins(parsed.proteins)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        {"speed": speed, "leaks": leaks, "scale": scale}[parsed.part](sequences, parsed)

@@ -1,0 +1,25 @@
+"""Flags as typed settings, checked as the config's are."""
+
+import os
+from argparse import Namespace
+
+from pydantic import ValidationError
+
+from plmflow.core.allocation import Allocation
+from plmflow.core.errors import InputError
+from plmflow.core.settings import Model, cause_of
+
+
+def settings_from(arguments: Namespace, model: type[Model]) -> Model:
+    try:
+        return model.model_validate({name: getattr(arguments, name, None) for name in model.model_fields})
+    except ValidationError as errors:
+        error = errors.errors()[0]
+    raise InputError(f"--{str(error['loc'][0]).replace('_', '-')}", cause_of(error), "See --help.")
+
+
+def allocation_from(arguments: Namespace) -> Allocation:
+    if arguments.threads is not None and arguments.threads < 1:
+        raise InputError("--threads", "it should be at least 1", "See --help.")
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return Allocation(arguments.threads or allowed, Allocation.for_a_command().memory_mb)

@@ -1,0 +1,76 @@
+"""The jobs of a named split."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from plmflow.core import paths
+from plmflow.core.config import Source, SplitConfig
+from plmflow.core.fingerprint import fingerprint
+from plmflow.dag.nodes import Download, Job, Target
+
+if TYPE_CHECKING:
+    from plmflow.dag.plan import Plan
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Choose(Job):
+    rule, module = "split_choose", "split"
+    config: SplitConfig
+    downloads: list[Download]
+    """The input, then the user's own test set if there is one."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Filter(Job):
+    rule, module = "split_filter", "split"
+    choice: Choose
+    index: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Write(Job):
+    rule, module = "split_write", "split"
+    choice: Choose
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cluster(Job):
+    rule, module = "split_cluster", "split"
+    choice: Choose
+    set_name: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit(Job):
+    rule, module = "split_audit", "split"
+    choice: Choose
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report(Target):
+    rule, module = "split_report", "split"
+    choice: Choose
+
+
+def plan_split(plan: "Plan", name: str, config: SplitConfig) -> None:
+    database = config.database or plan.study.config.sources.database
+    sources = {name: config} | ({f"{name}.test": Source(source=config.test_set)} if config.test_set else {})
+    downloads = [plan.download(label, source, database, "collection") for label, source in sources.items()]
+
+    key = fingerprint([download.key for download in downloads], config.deciding(), config.shard_residues)
+    choice = plan.add(Choose(name, key, downloads, f"choose the held-out sets of {name}", config, downloads))
+    filters = []
+    for index in range(config.jobs):
+        message = f"search {name} for their homologs, part {index + 1} of {config.jobs}"
+        job = Filter(f"{name}-{index + 1}", fingerprint(key, config.jobs), [choice], message, choice, index)
+        filters.append(plan.add(job))
+    written = plan.add(Write(name, key, filters, f"write the sets of {name}", choice))
+    last_steps: list[Job] = [
+        plan.add(Audit(name, fingerprint(key, config.audit), [written], f"audit {name}", choice)),
+    ]
+    for set_name in ("train", "test"):
+        cluster_key, message = fingerprint(key, config.identity_of(set_name)), f"cluster {set_name} of {name}"
+        last_steps.append(plan.add(Cluster(f"{name}-{set_name}", cluster_key, [written], message, choice, set_name)))
+    key = fingerprint([job.key for job in last_steps], plan.study.config.simulated)
+    path = paths.RESULTS / "splits" / name / "report.json"
+    plan.add(Report(name, key, [choice, *last_steps], f"write {path}", path, choice))

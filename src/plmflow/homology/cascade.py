@@ -1,0 +1,193 @@
+"""Homology between two sets of sequences, by several programs in turn and in both directions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from plmflow.core.allocation import Allocation
+from plmflow.core.columns import Indices
+from plmflow.core.config import HomologyConfig, Stage
+from plmflow.homology import statistics
+from plmflow.homology.blast import Blast
+from plmflow.homology.mmseqs import Mmseqs
+from plmflow.homology.phmmer import Phmmer
+from plmflow.homology.programs import require_program
+from plmflow.homology.searcher import Pairs, Searcher
+from plmflow.homology.smith_waterman import SmithWaterman, score_all
+from plmflow.homology.statistics import Floats
+
+# A row for each homologous pair. `score` is its plain Smith-Waterman score, where that was needed.
+LINKS = pa.schema(
+    [
+        ("query", pa.int64()),
+        ("target", pa.int64()),
+        ("stage", pa.string()),
+        ("evalue", pa.float64()),
+        ("score", pa.int64()),
+    ]
+)
+
+# HMMER refuses 100,000 residues, and its memory grows with the product of two lengths.
+WINDOW, WINDOW_OVERLAP = 10_000, 2_000
+
+# Statistics say nothing of peptides and repeats. Such a pair is still linked if one is nearly within the other.
+_NEAR_COPY_SHARE, _NEAR_COPY_SCORE = 0.8, 40
+
+# A program is asked only about pairs whose plain P-value is at most (E / database size) ** reach.
+# perf/homology.py measures how far each program's hits really lie from that edge.
+REACH: dict[Stage, float] = {"phmmer": 0.28, "mmseqs": 0.55, "blastp": 0.55, "smith_waterman": 1.0}
+
+_SEARCHERS = {"phmmer": Phmmer, "mmseqs": Mmseqs, "blastp": Blast, "smith_waterman": SmithWaterman}
+_PROGRAMS = {"mmseqs": ["mmseqs"], "blastp": ["blastp", "makeblastdb"]}
+
+
+@dataclass(frozen=True)
+class _Windows:
+    sequences: pa.Array
+    owners: Indices
+
+    @classmethod
+    def of(cls, sequences: pa.Array) -> "_Windows":
+        lengths, step = pc.binary_length(sequences).to_numpy(), WINDOW - WINDOW_OVERLAP
+        if not (lengths > WINDOW).any():
+            return cls(sequences, np.arange(len(sequences)))
+        pieces = [
+            (row, text[start : start + WINDOW])
+            for row, text in enumerate(sequences.to_pylist())
+            for start in range(0, max(1, len(text) - WINDOW_OVERLAP), step)
+        ]
+        return cls(pa.array([text for _, text in pieces]), np.array([row for row, _ in pieces]))
+
+
+class Cascade:
+    """Two sequences are linked if they are identical, nearly so, or significant to any stage either way round."""
+
+    def __init__(self, settings: HomologyConfig, allocation: Allocation) -> None:
+        self._settings, self._allocation = settings, allocation
+        self._searchers: dict[Stage, Searcher] = {
+            stage: _SEARCHERS[stage](settings.evalue, settings.db_size) for stage in settings.stages
+        }
+        for stage in settings.stages:
+            for program in _PROGRAMS.get(stage, []):
+                require_program(program)
+
+    def versions(self) -> dict[str, str]:
+        return {stage: searcher.version() for stage, searcher in self._searchers.items()}
+
+    def links(self, queries: pa.Array, targets: pa.Array) -> pa.Table:
+        """Every linked pair. One Smith-Waterman pass settles most, and spares the programs the hopeless ones."""
+        cheapest_first = sorted(self._searchers, key=lambda stage: (stage != "smith_waterman", stage == "phmmer"))
+        return self._link(queries, targets, cheapest_first, is_screened=True)
+
+    def links_without_shortcuts(self, queries: pa.Array, targets: pa.Array) -> pa.Table:
+        """Each program searches everything, both ways. A pair's stage is the first that finds it."""
+        return self._link(queries, targets, list(self._searchers), is_screened=False)
+
+    def in_stage_order(self, queries: pa.Array, targets: pa.Array, links: pa.Table) -> pa.Table:
+        """The same links, each under the first stage in the configured order that finds it."""
+        is_final = pc.equal(links["stage"], "identical")
+        rest = links.filter(pc.invert(is_final))
+        windows, pairs = (_Windows.of(queries), _Windows.of(targets)), Pairs.of(rest)
+        # A long sequence has several windows, and is left under the stage that found it.
+        firsts = [
+            np.searchsorted(side.owners, rows)
+            for side, rows in zip(windows, (pairs.queries, pairs.targets), strict=True)
+        ]
+        found = self._ask_in_turn(*windows, list(self._searchers), Pairs(*firsts), np.zeros(len(pairs)))
+        return _first_of_each([links.filter(is_final), *(_by_owner(table, *windows) for table in found), rest])
+
+    def _link(self, queries: pa.Array, targets: pa.Array, stages: Sequence[Stage], is_screened: bool) -> pa.Table:
+        windows = _Windows.of(queries), _Windows.of(targets)
+        own_scores = [statistics.self_scores(statistics.residue_counts(side.sequences)) for side in windows]
+        loosest = max(map(self._edge, stages)) if is_screened else self._edge("smith_waterman")
+
+        def is_near_copy(rows: Indices | int, among: Indices | slice, scores: Indices) -> NDArray[np.bool_]:
+            smaller = np.minimum(own_scores[0][rows], own_scores[1][among])
+            return scores >= np.maximum(_NEAR_COPY_SCORE, _NEAR_COPY_SHARE * smaller)
+
+        def keep(row: int, scores: Indices, p_values: Floats) -> NDArray[np.bool_]:
+            return (p_values <= loosest) | is_near_copy(row, slice(None), scores)
+
+        pairs, scores, p_values = score_all(windows[0].sequences, windows[1].sequences, keep, self._allocation)
+        is_copy = is_near_copy(pairs.queries, pairs.targets, scores)
+        copies = _table(pairs[is_copy], "near_copy", p_values[is_copy] * self._settings.db_size)
+        if is_screened:
+            found = list(self._ask_in_turn(*windows, stages, pairs[~is_copy], p_values[~is_copy]))
+        else:
+            found = list(self._ask_everything(*windows, stages, pairs))
+        scored = (_by_owner(_with_scores(table, pairs, scores), *windows) for table in [*found, copies])
+        return _first_of_each([_identical(queries, targets), *scored])
+
+    def _edge(self, stage: Stage) -> float:
+        return float((self._settings.evalue / self._settings.db_size) ** REACH[stage])
+
+    def _ask_in_turn(
+        self, queries: _Windows, targets: _Windows, stages: Sequence[Stage], pairs: Pairs, p_values: Floats
+    ) -> Iterator[pa.Table]:
+        """Each search is about the pairs that are within its reach and that none before it has found."""
+        is_open = np.ones(len(pairs), bool)
+        for stage, is_reversed in _searches(stages):
+            asked = pairs[is_open & (p_values <= self._edge(stage))]
+            if len(asked):
+                found = self._ask(stage, queries, targets, is_reversed, asked)
+                is_open &= ~np.isin(pairs.codes(), Pairs.of(found).codes())
+                yield found
+
+    def _ask_everything(
+        self, queries: _Windows, targets: _Windows, stages: Sequence[Stage], scored: Pairs
+    ) -> Iterator[pa.Table]:
+        for stage, is_reversed in _searches(stages):
+            # Smith-Waterman has been through every pair already.
+            yield self._ask(stage, queries, targets, is_reversed, scored if stage == "smith_waterman" else None)
+
+    def _ask(
+        self, stage: Stage, queries: _Windows, targets: _Windows, is_reversed: bool, among: Pairs | None
+    ) -> pa.Table:
+        sides = (targets.sequences, queries.sequences) if is_reversed else (queries.sequences, targets.sequences)
+        asked = among.swapped() if is_reversed and among is not None else among
+        batches = self._searchers[stage].search(*sides, self._allocation, asked)
+        tables = [
+            _table(Pairs.of(hits).swapped() if is_reversed else Pairs.of(hits), stage, hits["evalue"])
+            for hits in batches
+        ]
+        return pa.concat_tables([LINKS.empty_table(), *tables]).sort_by("evalue")
+
+
+def _searches(stages: Sequence[Stage]) -> list[tuple[Stage, bool]]:
+    both_ways = [(stage, is_reversed) for stage in stages for is_reversed in (False, True)]
+    return [search for search in both_ways if search != ("smith_waterman", True)]
+
+
+def _table(pairs: Pairs, stage: str, evalues: Floats | pa.Array) -> pa.Table:
+    columns = [pairs.queries, pairs.targets, pa.repeat(stage, len(pairs)), evalues, pa.nulls(len(pairs), pa.int64())]
+    return pa.Table.from_arrays(columns, schema=LINKS)
+
+
+def _with_scores(links: pa.Table, scored: Pairs, scores: Indices) -> pa.Table:
+    places = pc.index_in(pa.array(Pairs.of(links).codes()), pa.array(scored.codes()))
+    return links.set_column(4, LINKS.field("score"), pa.array(scores).take(places))
+
+
+def _by_owner(links: pa.Table, queries: _Windows, targets: _Windows) -> pa.Table:
+    pairs = Pairs.of(links)
+    owners = [queries.owners[pairs.queries], targets.owners[pairs.targets]]
+    return pa.Table.from_arrays([*owners, *links.columns[2:]], schema=LINKS)
+
+
+def _identical(queries: pa.Array, targets: pa.Array) -> pa.Table:
+    left, right = (
+        pa.table({"sequence": sequences.cast(pa.large_string()), name: np.arange(len(sequences))})
+        for name, sequences in (("query", queries), ("target", targets))
+    )
+    pairs = Pairs.of(left.join(right, "sequence", join_type="inner", use_threads=False))
+    return _table(pairs, "identical", np.zeros(len(pairs)))
+
+
+def _first_of_each(tables: Sequence[pa.Table]) -> pa.Table:
+    """One row for each pair, in the pairs' order."""
+    links = pa.concat_tables(tables)
+    return links.take(np.unique(Pairs.of(links).codes(), return_index=True)[1])

@@ -1,0 +1,1 @@
+"""Train, validation and test sets with no significant homology between them."""

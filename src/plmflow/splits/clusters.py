@@ -1,0 +1,62 @@
+"""The fourth step: keeping one record of each cluster of train, and of test."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from plmflow.core.allocation import Allocation
+from plmflow.core.atomic import build_once
+from plmflow.core.documents import Document, read_document, write_document
+from plmflow.homology.clustering import cluster
+from plmflow.sources.writing import as_fasta, as_tsv
+from plmflow.splits.profile import Profile
+from plmflow.splits.sets import identifiers_of, records_of
+from plmflow.splits.split import Split
+
+CLUSTERED = ("train", "test")
+
+_COUNTS = "counts.json"
+
+
+def clusters_folder(split: Split, name: str) -> Path:
+    return split.folder / f"{name}-at-{split.settings.identity_of(name)}"
+
+
+def read_clustered_counts(split: Split, name: str) -> Document:
+    return read_document(clusters_folder(split, name) / _COUNTS, "split")
+
+
+def write_clusters(split: Split, name: str, allocation: Allocation) -> None:
+    def fill(draft: Path) -> None:
+        firsts = [identifiers_of(rows["header"].filter(is_first)) for rows, is_first in _marked(split, name)]
+        identifiers = pa.chunked_array(firsts, pa.string()).cast(pa.large_string()).combine_chunks()
+        distinct = (rows["sequence"].filter(is_first) for rows, is_first in _marked(split, name))
+        representatives = cluster(distinct, len(identifiers), split.settings.identity_of(name), allocation)
+        profile, seen = Profile(), 0
+        with (draft / f"{name}.fasta").open("wb") as fasta, (draft / f"{name}.clusters.tsv").open("wb") as table:
+            table.write(b"representative\tmember\n")
+            for rows, is_first in _marked(split, name):
+                numbers = seen + np.cumsum(is_first) - 1
+                seen += int(is_first.sum())
+                table.write(as_tsv(identifiers.take(representatives[numbers]), identifiers_of(rows["header"])))
+                kept = rows.filter(is_first & (representatives[numbers] == numbers))
+                fasta.write(as_fasta(kept["header"], kept["sequence"]))
+                profile.add(kept["sequence"])
+        write_document(draft / _COUNTS, "split", {"identity": split.settings.identity_of(name), **profile.summary()})
+
+    build_once(clusters_folder(split, name), fill)
+
+
+def _marked(split: Split, name: str) -> Iterator[tuple[pa.RecordBatch, NDArray[np.bool_]]]:
+    """Records, and which are the first with their sequence. MMseqs2 would miss that two peptides are the same."""
+    previous = None
+    for rows in records_of(split, name):
+        digests = np.column_stack([rows["hi"].to_numpy(), rows["lo"].to_numpy()])
+        yield (
+            rows,
+            np.append(previous is None or (digests[0] != previous).any(), (digests[1:] != digests[:-1]).any(axis=1)),
+        )
+        previous = digests[-1]

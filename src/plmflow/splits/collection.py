@@ -1,0 +1,81 @@
+"""The records to be split, kept as a layer: on disk, in digest order, each distinct sequence once.
+
+Nothing that follows can therefore depend on the input's order.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from plmflow.core.allocation import Allocation
+from plmflow.core.chance import key_of, random_words
+from plmflow.core.config import Database
+from plmflow.core.contracts import SEQUENCES
+from plmflow.ledger.ingest import build_layer
+from plmflow.ledger.layer import Layer, Partition
+from plmflow.sources.expectations import Expectations
+from plmflow.sources.reader import SourceReader
+
+
+@dataclass(frozen=True)
+class Collection:
+    layer: Layer
+
+    @classmethod
+    def build(
+        cls, folder: Path, files: Sequence[Path], database: Database, expected: Expectations, allocation: Allocation
+    ) -> "Collection":
+        def numbered(_: object) -> Iterator[pa.RecordBatch]:
+            reader = SourceReader(
+                files, database=database, threads=allocation.threads, expectations=expected, whole_headers=True
+            )
+            # A layer drops repeated records, and here every one must be accounted for.
+            for batch in reader:
+                numbers = pa.array(np.arange(reader.accepted - len(batch), reader.accepted)).cast(pa.string())
+                yield batch.set_column(0, "identifier", pc.binary_join_element_wise(batch["identifier"], numbers, "\n"))
+
+        return cls(build_layer(folder, None, numbered, allocation))
+
+    def records(self, partition: Partition) -> str:
+        """SQL for the columns hi, lo, header and sequence."""
+        return f"""(SELECT hi, lo, split_part(identifier, chr(10), 1) AS header, sequence
+            FROM {self.layer.rows("records", partition)}
+            JOIN {self.layer.rows("sequences", partition)} USING (hi, lo))"""
+
+    def sequences(self) -> pa.Table:
+        return pa.Table.from_batches(self.layer.new_sequences(), SEQUENCES).combine_chunks()
+
+    def first_drawn(self, seed: int, count: int) -> pa.Table:
+        """The first sequences of a seeded shuffle, found in one pass with memory for those alone."""
+        first = SEQUENCES.empty_table()
+        last_turn = np.iinfo(np.uint64).max
+        for batch in self.layer.new_sequences():
+            early = batch.filter(drawing_turns(batch, seed) <= last_turn)
+            first = pa.concat_tables([first, pa.table(early)])
+            if len(first) > 2 * count:
+                first = _in_turn(first, seed)[:count].combine_chunks()
+                last_turn = drawing_turns(first, seed)[-1]
+        return _in_turn(first, seed)[:count].combine_chunks()
+
+    def shards(self, residues: int) -> list[range]:
+        """Runs of sequences with about so many residues each."""
+        cuts, rows, total = [0], 0, 0
+        for batch in self.layer.new_sequences():
+            before = total + np.cumsum(np.append(0, pc.binary_length(batch["sequence"]).to_numpy()))
+            cuts += (rows + 1 + np.flatnonzero(np.diff(before // residues))).tolist()
+            rows, total = rows + len(batch), int(before[-1])
+        return [range(start, stop) for start, stop in zip(cuts, [*cuts[1:], rows], strict=True) if start < stop]
+
+
+def drawing_turns(
+    sequences: pa.Table | pa.RecordBatch, seed: int, purpose: str = "draw"
+) -> np.typing.NDArray[np.uint64]:
+    return random_words(key_of(purpose, seed), sequences["hi"].to_numpy())
+
+
+def _in_turn(sequences: pa.Table, seed: int) -> pa.Table:
+    return sequences.take(np.argsort(drawing_turns(sequences, seed), kind="stable"))

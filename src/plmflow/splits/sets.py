@@ -1,0 +1,159 @@
+"""The third step: sending every record to its set, or to `removed.tsv`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from plmflow.core.allocation import Allocation
+from plmflow.core.atomic import build_once
+from plmflow.core.documents import Document, read_document, write_document
+from plmflow.core.errors import InputError
+from plmflow.ledger.database import Connection, connect, fetch_table, read_parquet, stream
+from plmflow.ledger.layer import Partition, partitions_of
+from plmflow.sources.writing import as_fasta, as_tsv
+from plmflow.splits.filter import shard_files
+from plmflow.splits.profile import Profile
+from plmflow.splits.split import SETS, Split
+
+FASTA_NAMES = {"train": "train.full.fasta", "valid": "valid.fasta", "test": "test.full.fasta"}
+REMOVED = "removed.tsv"
+
+_RECORDS = pa.schema(
+    [("hi", pa.uint64()), ("lo", pa.uint64()), ("header", pa.string()), ("sequence", pa.large_string())]
+)
+_REMOVED_COLUMNS = ["identifier", "stage", "partner", "evalue", "partner_set", "description"]
+_COUNTS = "counts.json"
+
+
+def sets_folder(split: Split) -> Path:
+    return split.folder / "sets"
+
+
+def read_counts(split: Split) -> Document:
+    return read_document(sets_folder(split) / _COUNTS, "split")
+
+
+def records_of(split: Split, name: str) -> Iterator[pa.RecordBatch]:
+    """A set's records, before clustering, in digest order."""
+    with pq.ParquetFile(sets_folder(split) / f"{name}.parquet") as file:
+        for group in range(file.num_row_groups):
+            yield from file.read_row_group(group).to_batches()
+
+
+def identifiers_of(headers: pa.Array) -> pa.Array:
+    return pc.list_element(pc.utf8_split_whitespace(headers, max_splits=1), 0)
+
+
+def write_sets(split: Split, allocation: Allocation) -> None:
+    def fill(draft: Path) -> None:
+        with connect(allocation) as connection:
+            _describe_drawn(connection, split)
+            counts = _write(connection, split, draft)
+            if not counts["sets"]["train"]["records"]:
+                raise InputError(
+                    "the split",
+                    "every sequence is held out or is a homolog of one that is, so none is left for train",
+                    "Ask for smaller sets; if the input is one family, it has no homology-free split.",
+                )
+            write_document(draft / _COUNTS, "split", counts | {"drawn": _count_drawn(connection)})
+
+    build_once(sets_folder(split), fill)
+
+
+def _describe_drawn(connection: Connection, split: Split) -> None:
+    """The table `drawn`: each drawn sequence, under its first header, and whether it has a homolog."""
+    drawn = split.drawn().drop_columns("sequence")
+    connection.register("stored", drawn.append_column("drawn_row", pa.array(np.arange(len(drawn)))))
+    connection.execute(f"CREATE VIEW findings AS FROM {read_parquet(shard_files(split))}")
+    connection.execute("CREATE TABLE removals AS FROM findings WHERE stage IS NOT NULL ORDER BY hi")
+    connection.execute("CREATE TABLE names (drawn_row BIGINT, header VARCHAR)")
+    for collection, condition in ((split.source, "NOT is_given"), (split.given_test, "is_given")):
+        for partition in partitions_of([collection.layer]) if collection else []:
+            assert collection
+            connection.execute(
+                f"""INSERT INTO names SELECT drawn_row, min(header)
+                FROM {collection.records(partition)} JOIN stored USING (hi, lo) WHERE {condition} GROUP BY drawn_row"""
+            )
+    connection.execute(
+        """CREATE TABLE drawn AS
+        SELECT * REPLACE (coalesce(has_homolog, drawn_row IN (SELECT drawn_row FROM findings)) AS has_homolog)
+        FROM stored JOIN names USING (drawn_row)"""
+    )
+
+
+def _placed(split: Split, partition: Partition) -> str:
+    """A held-out sequence is held out once, so that sizes are as asked; its other records are `duplicate`."""
+    return f"""
+        WITH placed AS (
+            SELECT record.*, own.held_in, removal.evalue,
+                CASE WHEN own.held_in IS NULL THEN removal.stage
+                    WHEN row_number() OVER (PARTITION BY record.hi, record.lo ORDER BY record.header) > 1
+                    THEN 'duplicate' END AS stage,
+                coalesce(removal.drawn_row, own.drawn_row) AS drawn_row
+            FROM {split.source.records(partition)} AS record
+            LEFT JOIN (FROM drawn WHERE NOT is_given) AS own USING (hi, lo)
+            LEFT JOIN (FROM removals WHERE {partition.condition}) AS removal USING (hi, lo))
+        SELECT placed.hi, placed.lo, placed.header, sequence, stage, coalesce(evalue, 0) AS evalue,
+            CASE WHEN stage IS NULL THEN coalesce(placed.held_in, 'train') ELSE 'removed' END AS place,
+            partner.header AS partner, partner.held_in AS partner_set
+        FROM placed LEFT JOIN drawn AS partner USING (drawn_row)
+        ORDER BY placed.hi, placed.lo, placed.header, stage"""
+
+
+def _write(connection: Connection, split: Split, draft: Path) -> Document:
+    profiles, stages = {name: Profile() for name in ("input", *SETS)}, Counter[str]()
+    with ExitStack() as stack:
+        fasta = {name: stack.enter_context((draft / file).open("wb")) for name, file in FASTA_NAMES.items()}
+        parquet = {
+            name: stack.enter_context(pq.ParquetWriter(draft / f"{name}.parquet", _RECORDS, compression="zstd"))
+            for name in SETS
+        }
+        removed = stack.enter_context((draft / REMOVED).open("wb"))
+        removed.write("\t".join(_REMOVED_COLUMNS).encode() + b"\n")
+
+        def add(name: str, rows: pa.RecordBatch) -> None:
+            if len(rows):
+                fasta[name].write(as_fasta(rows["header"], rows["sequence"]))
+                parquet[name].write_batch(rows.select(_RECORDS.names).cast(_RECORDS))
+                profiles[name].add(rows["sequence"])
+
+        for partition in partitions_of([split.source.layer]):
+            for rows in stream(connection, _placed(split, partition)):
+                profiles["input"].add(rows["sequence"])
+                for name in SETS:
+                    add(name, rows.filter(pc.field("place") == name))
+                gone = rows.filter(pc.field("place") == "removed")
+                removed.write(_as_removed(gone))
+                stages.update(gone["stage"].to_pylist())
+        if split.given_test:
+            for rows in stream(connection, f"FROM {split.given_test.records(Partition())} ORDER BY hi, lo, header"):
+                add("test", rows)
+    return {
+        "sets": {name: profile.summary() for name, profile in profiles.items()},
+        "removed": dict(sorted(stages.items())),
+    }
+
+
+def _as_removed(rows: pa.RecordBatch) -> bytes:
+    evalues = pa.array([f"{evalue:.3g}" for evalue in rows["evalue"].to_pylist()], pa.string())
+    descriptions = pc.replace_substring(pc.replace_substring_regex(rows["header"], r"^\S+\s*", ""), "\t", " ")
+    names = [identifiers_of(rows[column]) for column in ("header", "partner")]
+    return as_tsv(names[0], rows["stage"], names[1], evalues, rows["partner_set"], descriptions)
+
+
+def _count_drawn(connection: Connection) -> Document:
+    counts = fetch_table(
+        connection,
+        """SELECT name, count(*) AS sequences, count(*) FILTER (NOT has_homolog) AS alone,
+            count(DISTINCT "group") AS groups
+        FROM (SELECT *, held_in AS name FROM drawn WHERE held_in IS NOT NULL
+            UNION ALL SELECT *, 'sample' FROM drawn WHERE is_sampled)
+        GROUP BY name ORDER BY name""",
+    )
+    return {row.pop("name"): row for row in counts.to_pylist()}
