@@ -38,7 +38,9 @@ def read(path: str) -> list[tuple[str, str]]:
 def run(command: str) -> float:
     started = cpu_seconds()
     environment = os.environ | {"BLAST_USAGE_REPORT": "false"}
-    subprocess.run(command, shell=True, check=True, stdout=subprocess.DEVNULL, env=environment)
+    finished = subprocess.run(command, shell=True, capture_output=True, text=True, env=environment)
+    if finished.returncode:
+        sys.exit(f"{command}\n{finished.stderr[-2000:]}")
     return cpu_seconds() - started
 
 

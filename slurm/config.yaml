@@ -9,21 +9,27 @@ keep-going: true
 slurm-status-command: squeue
 slurm-init-seconds-before-status-checks: 5
 slurm-requeue: true
-
-# To charge an account, delete this line and set slurm_account below.
-slurm-no-account: true
 # slurm-qos: normal
 
+# Run before every job.
+# precommand: module load cuda/13
+
+# For every job. tmpdir is scratch space, best on the node's own disk.
 # default-resources:
 #   slurm_account: my_account
 #   slurm_partition: cpu
 #   tmpdir: /scratch/local
 
-# These override profiles/default/resources.yaml.
+# These override profiles/default/resources.yaml. `gpu` counts all nodes together; runtime is in minutes.
+# A run that needs longer than its runtime saves and requeues itself, as often as it takes.
 # set-resources:
-#   stable: &gpu_job
+#   stable: &training
 #     slurm_partition: gpu
+#     qos: long
 #     gpu_model: h100
-#     runtime: 2880
-#   decay: *gpu_job
-#   validate: *gpu_job
+#     nodes: 2
+#     gpu: 8
+#     runtime: 1440
+#   decay: *training
+#   validate:
+#     slurm_partition: gpu

@@ -35,7 +35,9 @@ def test_audit_lists_matches_under_their_own_names(workdir, capfd):
         fasta([("sp|P00001|A_HUMAN x", protein(1)), ("uc7", protein(2)), ("p", "MKWVTFISL")])
     )
     (workdir.path / "b").write_text(
-        fasta([("ABC12345.1", mutate(protein(1), 45)), ("7", protein(3)), ("q", "MKWVTFISL")])
+        fasta(
+            [("ABC12345.1", mutate(protein(1), 45)), ("7", protein(3)), ("q", "MKWVTFISL"), ("x", "X" * 50), ("m", "M")]
+        )
     )
     rows = [line.split("\t")[:3] for line in plmflow(capfd, "audit", "a", "b", status=1).out.splitlines()]
     assert rows == [["sp|P00001|A_HUMAN", "ABC12345.1", "phmmer"], ["p", "q", "identical"]]

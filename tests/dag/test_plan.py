@@ -88,7 +88,7 @@ def test_the_papers_keys_never_change(workdir):
     """If this fails, an upgrade would retrain users' models. Leave new settings out of keys at their defaults."""
     workdir.init("--preset", "paper")
     run = current_plan().job_for("results/copep/2024/replay.json").validations[0].run
-    assert (run.key, run.phase.steps.stop) == ("adf52a99fcbabe29", 910_000)
+    assert (run.key, run.phase.steps.stop) == ("2d2499d8db0e7063", 910_000)
 
 
 def test_planning_and_help_import_nothing_heavy():

@@ -20,7 +20,10 @@ class KnownGraph:
         self.sequences = pa.table({"hi": rng.integers(2**63, size=len(labels), dtype=np.uint64)})
         self.neighbours, self.is_clique = {}, is_clique
 
-    def search(self, nodes, among=None):
+    def unsearched(self, nodes):
+        return sorted(set(nodes) - self.neighbours.keys())
+
+    def search(self, nodes, among=None, is_decisive=None):
         for node in nodes:
             family, place = self.labels[node]
             others = ((other, *self.labels[other]) for other in among or range(len(self.labels)))

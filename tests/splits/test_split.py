@@ -152,7 +152,13 @@ def test_nothing_that_search_tools_miss_or_rewrite_leaks_into_an_own_test_set(tm
         "same_tiny": ("MK", "identical", "tiny"),
         **{f"variant{seed}": (mutate(q, 10, seed), "phmmer", "q") for seed in range(400)},
     }
-    innocent = [("a", "GATTACA"), ("uc7", protein(7)), ("7", protein(8)), ("rare", protein(9) + "JUOBZX")]
+    innocent = [
+        ("a", "GATTACA"),
+        ("uc7", protein(7)),
+        ("7", protein(8)),
+        ("rare", protein(9) + "JUOBZX"),
+        ("x", "X" * 50),
+    ]
     records = innocent + [(name, sequence) for name, (sequence, _, _) in leaks.items()]
     sets, removed = finish(prepare(tmp_path, records, test_set, method="sequences", valid=1))
     assert sorted(sets["test"]) == sorted(test_set)

@@ -31,3 +31,18 @@ def reference_logits(weights, tokens, heads):
         gate, value = dense(norm(hidden, f"{block}.ffn_norm"), f"{block}.ffn.w12").chunk(2, dim=1)
         hidden = hidden + dense(gate * torch.sigmoid(gate) * value, f"{block}.ffn.w3")
     return dense(norm(hidden, "layer_norm_2"), "decoder") + weights["decoder.bias"]
+
+
+def in_published_layout(weights, heads):
+    """From the 32-token variant's tensors; others pass unchanged."""
+    renamed = {}
+    for name, tensor in weights.items():
+        if "qkv" in name:
+            pieces = tensor.chunk(3 * heads)
+            renamed |= {name.replace("qkv", part): torch.cat(pieces[index::3]) for index, part in enumerate("qkv")}
+        elif "c_fc" in name:
+            value, gate = tensor.chunk(2)
+            renamed[name.replace("c_fc", "ffn.w12")] = torch.cat([gate, value])
+        else:
+            renamed[name.replace("mlp_c_proj", "ffn.w3").replace("layer_norm.", "layer_norm_2.")] = tensor
+    return renamed

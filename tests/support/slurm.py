@@ -38,7 +38,8 @@ def _write_config(root):
         "SlurmctldHost": f"{host}(127.0.0.1)",
         "SlurmctldPort": controller_port,
         "SlurmUser": getpass.getuser(),
-        "AuthInfo": f"socket={root}/munge.socket",
+        # A requeued job waits for its credential to expire.
+        "AuthInfo": f"socket={root}/munge.socket,cred_expire=8",
         "CommunicationParameters": "NoInAddrAny,NoCtldInAddrAny",
         "StateSaveLocation": root,
         "SlurmdSpoolDir": root / "spool-%n",

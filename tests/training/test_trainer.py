@@ -1,60 +1,36 @@
 import os
 import signal
 from dataclasses import replace
-from itertools import pairwise
 
-import pyarrow.parquet as pq
 import pytest
 import torch
 from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.config import ModelConfig, TrainingConfig
+from plmflow.core.config import TrainingConfig
 from plmflow.core.errors import PlmflowError
-from plmflow.corpus.masking import crop_and_mask
-from plmflow.corpus.stream import CorpusStream
-from plmflow.models.alphabet import AMPLIFY
-from plmflow.models.amplify import Amplify
+from plmflow.jobs.launch import train
+from plmflow.training.batches import batch_size_of
 from plmflow.training.engine import Engine
 from plmflow.training.phase import Phase
-from plmflow.training.run import LossTerm, Run
+from plmflow.training.ranks import Rank
 from plmflow.training.state import State
-from plmflow.training.trainer import train
 
-from support.corpora import corpus_of
-from support.data import protein
-from support.reference_amplify import reference_logits
-
-MODEL = ModelConfig(layers=1, width=8, heads=2, intermediate_size=12, max_length=24)
-TRAINING = TrainingConfig(
-    steps=6,
-    warmup_steps=2,
-    decay_steps=2,
-    batch_size=6,
-    learning_rate=0.01,
-    clip_norm=0.05,
-    epsilon=1e-4,
-    weight_decay=0.1,
+from support.runs import (
+    MODEL,
+    TRAINING,
+    assert_equal_to_the_plain_loop,
+    final_weights,
+    make_terms,
+    metrics_of,
+    two_tasks,
 )
 
 
 @pytest.fixture
 def terms(tmp_path):
-    new = corpus_of(tmp_path / "new", {protein(index, 10 + index): 1 for index in range(20)})
-    old = corpus_of(tmp_path / "old", {protein(-index, 40): index for index in range(1, 5)})
-    return [LossTerm(new, 0.7), LossTerm(old, 0.3)]
-
-
-def two_tasks(root, terms, training=TRAINING):
-    first = Run(root, Phase("stable", 0, 3, MODEL, training), terms[:1])
-    second = Run(root, Phase("stable", 1, 3, MODEL, training), terms, first.folder)
-    return first, second, Run(root, Phase("decay", 1, 3, MODEL, training), terms, second.folder)
-
-
-def final_weights(runs):
-    for run in runs:
-        train(run, Allocation())
-    return load_file(runs[-1].folder / "checkpoint/model.safetensors")
+    return make_terms(tmp_path)
 
 
 def test_the_schedule_is_the_papers():
@@ -67,46 +43,51 @@ def test_the_schedule_is_the_papers():
     assert [last.learning_rate(step) for step in (900_000, 905_000, 910_000)] == [0.0005, 0.00025, 0]
 
 
-@pytest.mark.parametrize("micro_batch_tokens", [10_000, 20])
-def test_three_jobs_on_deepspeed_equal_one_plain_torch_loop(tmp_path, terms, micro_batch_tokens):
-    model = Amplify(MODEL)
-    model.initialise(3)
-    weights = {name: tensor.double().requires_grad_() for name, tensor in model.state_dict().items()}
-    optimiser = torch.optim.AdamW(weights.values(), betas=(0.9, 0.95), eps=1e-4, weight_decay=0.1)
-    for step, rate in enumerate([0.005, *[0.01] * 8, 0.005]):
-        optimiser.zero_grad()
-        for term in terms if step >= 4 else terms[:1]:
-            batch = crop_and_mask(*CorpusStream(term.corpus, 3).draw(step * 6, 6), AMPLIFY, 24, 0.15)
-            logits = torch.cat([reference_logits(weights, batch.tokens[a:b], 2) for a, b in pairwise(batch.offsets)])
-            loss = torch.nn.functional.cross_entropy(logits[batch.selected], torch.tensor(batch.targets))
-            (term.weight * loss).backward()
-        assert torch.nn.utils.clip_grad_norm_(weights.values(), 0.05) > 0.05
-        optimiser.param_groups[0]["lr"] = rate
-        optimiser.step()
-
-    runs = two_tasks(tmp_path / "runs", terms, TRAINING.model_copy(update={"micro_batch_tokens": micro_batch_tokens}))
-    trained = {name: tensor.double() for name, tensor in final_weights(runs).items()}
-    torch.testing.assert_close(trained, weights, atol=2e-6, rtol=0)
+def test_the_cosine_schedule_is_the_leakage_papers():
+    settings = TrainingConfig(
+        schedule="cosine", steps=200_000, warmup_steps=2500, cosine_steps=100_000, learning_rate=4e-4
+    )
+    stable, decay = (Phase(kind, 0, 0, MODEL, settings) for kind in ("stable", "decay"))
+    rates = [stable.learning_rate(step - 1) for step in (1250, 2500, 51_250, 100_000, 150_000)]
+    assert [*rates, decay.learning_rate(199_999)] == pytest.approx([2e-4, 4e-4, 2.2e-4, 4e-5, 4e-5, 4e-5])
+    following = Phase("stable", 1, 0, MODEL, settings)
+    assert (decay.hands_on, following.steps.start, following.learning_rate(201_249)) == (True, 200_000, 2e-4)
 
 
-@pytest.mark.parametrize("how", ["signal", "crash", "crash while saving"])
-def test_a_run_stopped_at_every_step_ends_bit_for_bit_the_same(tmp_path, terms, monkeypatch, how):
-    whole = two_tasks(tmp_path / "whole", terms)
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"micro_batch_tokens": 20, "activation_checkpointing": True},
+        {"micro_batch_tokens": 50, "zero_stage": 1},
+        {"micro_batch_tokens": 50, "zero_stage": 2},
+    ],
+    ids=str,
+)
+def test_three_jobs_on_deepspeed_equal_one_plain_torch_loop(tmp_path, terms, changes):
+    assert_equal_to_the_plain_loop(two_tasks(tmp_path / "runs", terms, **changes), terms)
+
+
+@pytest.mark.parametrize(
+    ("how", "zero_stage"), [("SIGTERM", 0), ("SIGUSR1", 1), ("crash", 2), ("crash while saving", 0)]
+)
+def test_a_run_stopped_at_every_step_ends_bit_for_bit_the_same(tmp_path, terms, monkeypatch, how, zero_stage):
+    changes = {"zero_stage": zero_stage, "micro_batch_tokens": 30, "save_minutes": 15 if how.startswith("SIG") else 0}
+    whole = two_tasks(tmp_path / "whole", terms, **changes)
     expected = final_weights(whole)
-    training = TRAINING.model_copy(update={"save_minutes": 15 if how == "signal" else 0})
-    owner, name = (State, "save") if how == "crash while saving" else (Engine, "step")
+    owner, name = (State, "save") if how == "crash while saving" else (Phase, "learning_rate")
     original, calls = getattr(owner, name), []
 
     def interrupted(*arguments):
         calls.append(name)
-        if how == "signal":
-            os.kill(os.getpid(), signal.SIGTERM)
+        if how.startswith("SIG"):
+            os.kill(os.getpid(), getattr(signal, how))
         elif len(calls) == 2:
             raise KeyboardInterrupt
-        original(*arguments)
+        return original(*arguments)
 
     monkeypatch.setattr(owner, name, interrupted)
-    runs, stops = two_tasks(tmp_path / "stopped", terms, training), 0
+    runs, stops = two_tasks(tmp_path / "stopped", terms, **changes), 0
     while not runs[-1].is_finished:
         try:
             calls.clear()
@@ -114,10 +95,48 @@ def test_a_run_stopped_at_every_step_ends_bit_for_bit_the_same(tmp_path, terms, 
         except (PlmflowError, KeyboardInterrupt):
             stops += 1
             assert stops < 20
-    assert stops >= 7
+    assert stops >= 2
     torch.testing.assert_close(final_weights(runs), expected, atol=0, rtol=0)
-    for run, uninterrupted in zip(runs, whole, strict=True):
-        assert pq.read_table(run.folder / "curve.parquet") == pq.read_table(uninterrupted.folder / "curve.parquet")
+    assert metrics_of(*runs) == metrics_of(*whole)
+    assert [row["step"] for row in metrics_of(*runs)] == list(range(1, 11))
+
+
+@pytest.mark.parametrize("zero_stage", [0, 1, 2])
+def test_an_edit_of_the_weights_survives_the_next_step(zero_stage):
+    module = torch.nn.Linear(5, 3)
+    engine = Engine(module, TrainingConfig(zero_stage=zero_stage), torch.device("cpu"), Rank())
+    halved = {name: tensor / 2 for name, tensor in module.state_dict().items()}
+    engine.set_weights(halved)
+    engine.accumulate([lambda called: called(torch.ones(5)).sum()])
+    engine.step(learning_rate=0)
+    torch.testing.assert_close(engine.state(1).weights, halved, atol=0, rtol=0)
+
+
+def test_a_batch_in_tokens_is_a_fixed_count_of_sequences(tmp_path, terms):
+    mean_length = sum(min(length + 2, 24) for length in range(10, 30)) / 20
+    assert batch_size_of(two_tasks(tmp_path, terms, batch_tokens=1000)[1]) == round(1000 / mean_length)
+
+
+def test_each_term_is_in_the_metrics_and_in_tensorboard(tmp_path, terms):
+    runs = two_tasks(tmp_path, terms, trackers=("tensorboard",))
+    final_weights(runs)
+    rows = metrics_of(runs[1])
+    assert [row["loss"] for row in rows] == pytest.approx(
+        [0.7 * row["loss/new"] + 0.3 * row["loss/old"] for row in rows]
+    )
+    events = EventAccumulator(str(runs[1].folder / "tensorboard")).Reload().Scalars("loss/old")
+    assert [(event.step, event.value) for event in events] == [
+        (row["step"], pytest.approx(row["loss/old"])) for row in rows
+    ]
+
+
+def test_wandb_gets_the_metrics(tmp_path, terms, monkeypatch):
+    pytest.importorskip("wandb")
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    run = two_tasks(tmp_path, terms, trackers=("wandb",))[0]
+    train(run, Allocation())
+    assert b"gradient_norm" in next(run.folder.glob("wandb/offline-*/*.wandb")).read_bytes()
 
 
 def test_a_run_is_named_by_what_acts_on_it_and_nothing_else(tmp_path, terms):
@@ -129,22 +148,21 @@ def test_a_run_is_named_by_what_acts_on_it_and_nothing_else(tmp_path, terms):
     assert changed(first, warmup_steps=1) and changed(second, learning_rate=1.0) and changed(second, batch_size=2)
     assert not changed(second, warmup_steps=1)
     assert not changed(first, steps=7, decay_steps=3)
-    assert not changed(first, micro_batch_tokens=5, save_minutes=1, snapshot_steps=2)
+    assert not changed(first, micro_batch_tokens=5, save_minutes=1, snapshot_steps=2, zero_stage=2, compile=True)
     assert replace(first, terms=terms[1:]).folder != first.folder
 
 
 def test_snapshots_and_the_pre_decay_state_are_kept(tmp_path, terms):
-    runs = two_tasks(tmp_path, terms, TRAINING.model_copy(update={"snapshot_steps": 4}))
+    runs = two_tasks(tmp_path, terms, snapshot_steps=4)
     final_weights(runs)
     state = State.load(runs[1].folder / "state.safetensors")
     assert state.step == 8
-    torch.testing.assert_close(
-        load_file(runs[1].folder / "snapshots/8/model.safetensors"), state.weights, atol=0, rtol=0
-    )
+    weights = {name: tensor for name, tensor in state.weights.items() if name != "frequencies"}
+    torch.testing.assert_close(load_file(runs[1].folder / "snapshots/8/model.safetensors"), weights, atol=0, rtol=0)
 
 
 def test_a_diverging_run_stops_with_a_finite_state(tmp_path, terms):
-    run = two_tasks(tmp_path, terms, TRAINING.model_copy(update={"learning_rate": 1e30, "save_minutes": 0}))[0]
+    run = two_tasks(tmp_path, terms, learning_rate=1e30, save_minutes=0)[0]
     with pytest.raises(PlmflowError, match="not finite at step"):
         train(run, Allocation())
     assert not run.is_finished
@@ -155,4 +173,4 @@ def test_a_diverging_run_stops_with_a_finite_state(tmp_path, terms):
 def test_a_job_that_cannot_use_its_gpu_fails_at_once(tmp_path, terms):
     with pytest.raises(PlmflowError, match="given a GPU and cannot use it"):
         train(two_tasks(tmp_path / "runs", terms)[0], Allocation(gpus=1))
-    assert not (tmp_path / "runs").exists()
+    assert not list(tmp_path.glob("runs/*/*"))

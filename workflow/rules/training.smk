@@ -1,5 +1,28 @@
 # In: corpora, and the state that the year before left. Out: this year's pre-decay state and checkpoint.
 
+STARTING_WEIGHTS = plmflow.for_rule("starting_weights")
+
+
+rule starting_weights:
+    """Fetch model.start_from where there is a network."""
+    input:
+        STARTING_WEIGHTS.inputs,
+    output:
+        STARTING_WEIGHTS.output,
+    log:
+        STARTING_WEIGHTS.log,
+    localrule: True
+    threads: STARTING_WEIGHTS.threads
+    resources:
+        **STARTING_WEIGHTS.resources,
+    params:
+        **STARTING_WEIGHTS.params,
+    message:
+        "{params.does}"
+    shell:
+        JOB
+
+
 STABLE = plmflow.for_rule("stable")
 
 

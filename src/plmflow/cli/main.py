@@ -70,6 +70,7 @@ def build_parser() -> argparse.ArgumentParser:
     audit.add_argument("a", type=Path, metavar="A.fasta")
     audit.add_argument("b", type=Path, metavar="B.fasta")
     _add_settings(audit, HomologyConfig)
+    command("resume", "after Snakemake was killed: wait for the jobs that it left, then run it with these arguments")
     return parser
 
 
@@ -87,6 +88,9 @@ def _add_settings(command: argparse.ArgumentParser, settings: type[HomologyConfi
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    arguments = build_parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    # What follows `resume` is Snakemake's to parse.
+    passes_on = words[:1] == ["resume"] and words[1:] not in (["-h"], ["--help"])
+    arguments = build_parser().parse_args(words[:1] if passes_on else words, argparse.Namespace(snakemake=words[1:]))
     show_messages()
     sys.exit(exit_status_of(lambda: importlib.import_module(f"plmflow.cli.{arguments.command}").run(arguments)))

@@ -12,6 +12,16 @@ class Allocation:
     memory_mb: int = 2000
     gpus: int = 0
     scratch: Path = field(default_factory=lambda: Path(tempfile.gettempdir()))
+    nodes: int = 1
+    """Threads and memory are for each node, and GPUs for all of them together."""
+    cpu_ranks: int = 1
+    """Training processes on each node, where there is no GPU."""
+    is_own_slurm_job: bool = False
+    """False inside an allocation that the user made for something else, which is not ours to requeue."""
+
+    @property
+    def ranks_per_node(self) -> int:
+        return self.gpus // self.nodes or self.cpu_ranks
 
     @classmethod
     def for_a_command(cls) -> "Allocation":

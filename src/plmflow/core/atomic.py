@@ -30,7 +30,10 @@ def replacing(path: Path) -> Iterator[Path]:
 def remove_drafts(folder: Path) -> None:
     """Delete what killed writers left. Only the holder of the folder's lock may call this."""
     for draft in folder.glob(".*.partial"):
-        draft.unlink()
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink()
 
 
 def write_if_changed(path: Path, text: str) -> None:
@@ -61,10 +64,10 @@ def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Be the only writer of `folder`. The system releases the lock if the process dies."""
+def locked(folder: Path) -> Iterator[int]:
+    """Be the only writer of `folder`. Gives the lock's descriptor; the system releases it if its holders die."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with folder.with_name(f".{folder.name}.lock").open("a") as lock:
+    with lock_file(folder).open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -74,7 +77,20 @@ def locked(folder: Path) -> Iterator[None]:
             if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
                 raise
             log.warning("this file system has no locks; do not run two jobs that write %s at once", folder)
-        yield
+        yield lock.fileno()
+
+
+def lock_file(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.lock")
+
+
+def is_locked(folder: Path) -> bool:
+    try:
+        with lock_file(folder).open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def _flush(path: Path) -> None:

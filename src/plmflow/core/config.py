@@ -141,7 +141,7 @@ class SplitSettings(HomologyConfig):
     """The identity at which train is clustered."""
     test_identity: Fraction = 0.5
     """The identity at which test is clustered."""
-    audit: NonNegativeInt = 100
+    audit: NonNegativeInt = 50
     """How many sequences of each set the audit samples; 0 for no audit."""
     shard_residues: PositiveInt = 10_000_000
     """The input is searched in shards of this many residues. It changes no decision."""
@@ -161,9 +161,18 @@ class SplitConfig(SplitSettings, Dataset):
     """How many jobs share the shards."""
 
 
+# Layers, width and heads. The intermediate size is four times the width.
+PUBLISHED_SHAPES = {
+    "amplify": {"120M": (24, 640, 10), "350M": (32, 960, 15)},
+    "esm2": {"8M": (6, 320, 20), "35M": (12, 480, 20), "150M": (30, 640, 20), "650M": (33, 1280, 20)},
+}
+
+
 class ModelConfig(Settings):
-    architecture: Literal["amplify"] = "amplify"
-    """The family of models."""
+    architecture: Literal["amplify", "amplify_32", "esm2"] = "amplify"
+    """`amplify_32` is the 32-token layout of CoPeP's checkpoints."""
+    size: str = ""
+    """A published size, in place of the next four keys: 120M or 350M for AMPLIFY; 8M, 35M, 150M or 650M for ESM-2."""
     layers: PositiveInt = 24
     """Transformer blocks."""
     width: PositiveInt = 640
@@ -171,9 +180,35 @@ class ModelConfig(Settings):
     heads: PositiveInt = 10
     """Attention heads."""
     intermediate_size: int = Field(default=2560, ge=2)
-    """As in AMPLIFY's own config: the SwiGLU layer is two thirds of this wide."""
+    """The feed-forward width. AMPLIFY's SwiGLU layer is two thirds of it."""
     max_length: int = Field(default=512, ge=3)
     """Tokens in a crop, the start and end tokens included."""
+    norm_epsilon: PositiveFloat = 1e-5
+    """Of every normalisation."""
+    token_dropout: bool = True
+    """For ESM-2: whether masked tokens' embeddings are zeroed and the others rescaled."""
+    start_from: str = ""
+    """A checkpoint's folder or hub name to start from. It then sets every key here but max_length."""
+
+    def shape(self) -> dict[str, Any]:
+        """What decides the computation. Runs are named by it."""
+        shape = self.model_dump(include={"architecture", "layers", "width", "heads", "intermediate_size", "max_length"})
+        return shape | self.model_dump(include={"norm_epsilon", "token_dropout"}, exclude_defaults=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_size(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or not values.get("size"):
+            return values
+        shapes = PUBLISHED_SHAPES["esm2" if values.get("architecture") == "esm2" else "amplify"]
+        if (size := str(values["size"]).upper()) not in shapes:
+            raise ValueError(f"size should be one of {', '.join(shapes)} for this architecture, not {size}")
+        layers, width, heads = shapes[size]
+        shape = {"layers": layers, "width": width, "heads": heads, "intermediate_size": 4 * width}
+        for key, value in shape.items():
+            if str(values.get(key) or value) != str(value):
+                raise ValueError(f"size {size} has {key} {value}, so remove either size or {key}")
+        return values | shape
 
     @model_validator(mode="after")
     def _check_heads(self) -> Self:
@@ -189,8 +224,16 @@ class TrainingConfig(Settings):
     """Steps of linear warm-up, at the start of a model's first task."""
     decay_steps: PositiveInt = 10_000
     """Steps of linear decay to zero, at the end of every task."""
+    schedule: Literal["wsd", "cosine"] = "wsd"
+    """Warm-up, stable, decay; or in every task a warm-up, a cosine, and then a constant rate."""
+    cosine_steps: PositiveInt | None = None
+    """The step of a task at which the cosine ends, if not its last."""
+    final_fraction: Fraction = 0.1
+    """The share of the learning rate at which the cosine ends."""
     batch_size: PositiveInt = 4096
     """Sequences in a step, for each loss term."""
+    batch_tokens: PositiveInt | None = None
+    """In place of batch_size: as many sequences as hold this many tokens on average."""
     learning_rate: PositiveFloat = 5e-4
     """The rate between warm-up and decay."""
     betas: tuple[Annotated[float, Field(ge=0, lt=1)], Annotated[float, Field(ge=0, lt=1)]] = (0.9, 0.95)
@@ -209,6 +252,16 @@ class TrainingConfig(Settings):
     """How often a running job saves its state."""
     snapshot_steps: PositiveInt = 10_000
     """Weights are also kept at every multiple of this step."""
+    validate_steps: PositiveInt = 2000
+    """The run's metrics include validation at every multiple of this step."""
+    zero_stage: int = Field(default=0, ge=0, le=2)
+    """DeepSpeed's ZeRO: 1 shares the optimiser's moments out over the GPUs, and 2 the gradients too."""
+    activation_checkpointing: bool = False
+    """Recompute activations in the backward pass: a third more time, and far less memory."""
+    compile: bool | None = None
+    """Whether to use torch.compile. By default, on GPUs only."""
+    trackers: tuple[Literal["tensorboard", "wandb"], ...] = ()
+    """Also send the metrics to tensorboard or wandb, which you install yourself."""
 
     @model_validator(mode="after")
     def _check_phases(self) -> Self:
@@ -217,6 +270,8 @@ class TrainingConfig(Settings):
                 f"steps ({self.steps}) should leave room for warmup_steps ({self.warmup_steps}) "
                 f"and decay_steps ({self.decay_steps})"
             )
+        if self.cosine_steps and self.cosine_steps <= self.warmup_steps:
+            raise ValueError(f"cosine_steps ({self.cosine_steps}) should come after the warm-up")
         return self
 
 

@@ -29,6 +29,11 @@ def show_messages(log_file: Path | None = None) -> None:
     logger.propagate = False
 
 
+def log_file() -> Path | None:
+    handlers = logging.getLogger("plmflow").handlers
+    return next((Path(handler.baseFilename) for handler in handlers if isinstance(handler, logging.FileHandler)), None)
+
+
 def format_bytes(size: float) -> str:
     for unit in ("bytes", "kB", "MB", "GB"):
         if size < 1000:

@@ -14,6 +14,7 @@ STUDIES = RECEIPTS / "studies"
 
 # The work itself. No rule declares any of it, so Snakemake never deletes it.
 STORE = RESULTS / "store"
+CHECKPOINTS = STORE / "checkpoints"
 COLLECTIONS = STORE / "collections"
 CORPORA = STORE / "corpora"
 HITS = STORE / "hits"

@@ -121,11 +121,20 @@ class BuildCorpus(Job):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class StartingWeights(Job):
+    rule = "starting_weights"
+    name: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Stable(Job):
     rule, module = "stable", "train"
     phase: Phase
     terms: list[tuple[BuildCorpus, float]]
     parent: "Stable | None"
+    initial: StartingWeights | None
+    proteins: ReadValidationSet
+    """Only for the metrics."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

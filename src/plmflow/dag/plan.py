@@ -12,7 +12,7 @@ from plmflow.core.locations import is_url
 from plmflow.core.releases import Release
 from plmflow.dag import nodes
 from plmflow.dag.splits import plan_split
-from plmflow.dag.study import Study
+from plmflow.dag.study import Study, starting_files
 from plmflow.methods import METHODS
 from plmflow.training.phase import Phase
 
@@ -137,8 +137,10 @@ class Plan:
                     Phase(kind, tasks_before, seed, self._config.model, self._config.training)
                     for kind in ("stable", "decay")
                 )
-                latest[seed] = self._run(nodes.Stable, release.year, stable, terms, parent)
-                validations.append(self._validate(self._run(nodes.Decay, release.year, decay, terms, latest[seed])))
+                first = self._run(nodes.Stable, release.year, stable, terms, parent)
+                second = self._run(nodes.Decay, release.year, decay, terms, first)
+                latest[seed] = second if decay.hands_on else first
+                validations.append(self._validate(second))
             self._result(release, name, validations)
 
     def _run(
@@ -149,11 +151,19 @@ class Plan:
         terms: list[tuple[nodes.BuildCorpus, float]],
         parent: nodes.Stable | None,
     ) -> AnyRun:
-        key = fingerprint(phase.settings(), [(corpus.key, weight) for corpus, weight in terms], parent and parent.key)
-        needs = [*(corpus for corpus, _ in terms), *([parent] if parent else [])]
+        initial, proteins = self._starting_weights(), self.validation_set
+        start = parent or initial
+        key = fingerprint(phase.settings(), [(corpus.key, weight) for corpus, weight in terms], start and start.key)
+        needs = [*(corpus for corpus, _ in terms), *filter(None, (parent, initial, proteins))]
         sets = " + ".join(corpus.set_name for corpus, _ in terms)
         message = f"train {year} on {sets}: {phase.kind}, steps {phase.steps.start + 1}-{phase.steps.stop}"
-        return self.add(kind(year, key, needs, message, phase, terms, parent))
+        return self.add(kind(year, key, needs, message, phase, terms, parent, initial, proteins))
+
+    def _starting_weights(self) -> nodes.StartingWeights | None:
+        if not (name := self._config.model.start_from):
+            return None
+        key = fingerprint([self.study.signatures[file] or name for file in starting_files(self._config)])
+        return self.add(nodes.StartingWeights("start", key, [], f"fetch the weights of {name}", name))
 
     def _validate(self, run: nodes.Decay) -> nodes.Validate:
         proteins = self.validation_set

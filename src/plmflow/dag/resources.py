@@ -4,7 +4,9 @@ They are the rules' own values rather than `set-resources` in that profile: Snak
 profile replace that whole key of a site's profile, which could then name no partition.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -20,6 +22,20 @@ class Resources(Settings):
     mem_mb: int = 2000
     runtime: PositiveInt = 60
     gpu: NonNegativeInt = 0
+    nodes: PositiveInt = 1
+    cpu_ranks: PositiveInt = 1
+
+    def for_snakemake(self, site: Mapping[str, Any]) -> dict[str, int | str]:
+        """With what the Slurm plugin needs for several nodes, worked out from `nodes` and `gpu` alone."""
+        resources: dict[str, Any] = self.model_dump(exclude={"threads"}) | dict(site)
+        nodes, gpus, model = resources["nodes"], resources["gpu"], resources.get("gpu_model")
+        needs: dict[str, int | str] = {}
+        if isinstance(nodes, int) and nodes > 1:
+            # Without `mpi`, the plugin confines the job to one task; with `tasks`, it asks for that many for each GPU.
+            needs = {"mpi": "srun", "tasks": nodes, "tasks_per_gpu": 0}
+            if isinstance(gpus, int) and gpus:
+                needs["gres"] = ":".join(filter(None, ["gpu", model, str(gpus // nodes)]))
+        return self.model_dump(exclude={"threads"}) | needs
 
 
 def read_resources(rules: list[str]) -> dict[str, Resources]:

@@ -1,15 +1,16 @@
 """What the Snakefile's rules ask of the plan."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from plmflow.core import paths
-from plmflow.core.atomic import write_if_changed
+from plmflow.core import paths, slurm
+from plmflow.core.atomic import is_locked, locked, write_if_changed
 from plmflow.core.errors import PlmflowError
 from plmflow.core.messages import ERROR_PREFIX, WARNING_PREFIX, show_messages
 from plmflow.dag import nodes
@@ -24,7 +25,9 @@ Wildcards = Any
 
 
 class Rules:
-    def __init__(self, overrides: Mapping[str, Any], is_main_process: bool) -> None:
+    def __init__(self, overrides: Mapping[str, Any], is_main_process: bool, site_resources: Mapping[str, Any]) -> None:
+        """`site_resources` is Snakemake's parsed `set-resources`."""
+        self._site_resources, self._held = site_resources, ExitStack()
         self._is_main_process, self._started = is_main_process, time.time()
         show_messages()
         with _ending_on_errors():
@@ -33,14 +36,23 @@ class Rules:
             self._resources = read_resources(nodes.rules_of())
             if is_main_process:
                 study.freeze()
+                if "SLURM_CONF" in os.environ:
+                    os.environ[slurm.SAVED_CONF] = os.environ["SLURM_CONF"]
                 drop_false_receipts(self.plan)
 
     def for_rule(self, name: str, pattern: str | None = None) -> "Rule":
         output = pattern or f"{paths.RECEIPTS}/{name}/{{job}}.json"
-        return Rule(output, self._resources[name], self.plan, writes_stamps=self._is_main_process)
+        overrides = self._site_resources.get(name, {}).items()
+        site = {key: _constant(resource, name) for key, resource in overrides if key in ("nodes", "gpu", "gpu_model")}
+        return Rule(output, self._resources[name], site, self.plan, writes_stamps=self._is_main_process)
 
     def outputs_of(self, rule: str) -> list[str]:
         return [str(job.output) for job in self.plan.jobs.values() if job.rule == rule]
+
+    def mark_as_running(self) -> None:
+        """Unlike Snakemake's own lock, this one dies with the process, so `plmflow resume` can tell."""
+        if not is_locked(paths.RECEIPTS):
+            self._held.enter_context(locked(paths.RECEIPTS))
 
     def repeat_messages(self) -> None:
         """End with the jobs' errors and warnings, which are otherwise far up the screen or on another node."""
@@ -49,6 +61,11 @@ class Rules:
                 for line in path.read_text(errors="replace").splitlines():
                     if line.startswith((ERROR_PREFIX, WARNING_PREFIX)):
                         print(f"\n{line}\n(from {path})", file=sys.stderr)
+
+
+def _constant(resource: Any, rule: str) -> object:
+    """Snakemake keeps a profile's value as an expression. These few may not depend on the job."""
+    return resource.evaluate(wildcards=None, input=None, attempt=1, threads=1, rulename=rule, async_run=None).value
 
 
 @contextmanager
@@ -62,9 +79,11 @@ def _ending_on_errors() -> Iterator[None]:
 
 
 class Rule:
-    def __init__(self, output: str, resources: Resources, plan: Plan, writes_stamps: bool) -> None:
+    def __init__(
+        self, output: str, resources: Resources, site: Mapping[str, Any], plan: Plan, writes_stamps: bool
+    ) -> None:
         self.output, self.threads = output, resources.threads
-        self.resources = resources.model_dump(exclude={"threads"})
+        self.resources = resources.for_snakemake(site)
         self.log = str(paths.LOGS / Path(output).relative_to(paths.RESULTS).with_suffix(".log")).replace(
             "/receipts", ""
         )

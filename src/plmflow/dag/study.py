@@ -17,6 +17,7 @@ from plmflow.core.locations import is_url, resolve, split_list
 from plmflow.core.releases import Release, read_releases
 from plmflow.core.settings import SettingsFile
 from plmflow.methods import METHODS, Method
+from plmflow.models.files import CONFIG, WEIGHTS
 
 # Names the frozen study. A job may start weeks after it was planned, when the files have been edited.
 FROZEN_STUDY = "PLMFLOW_STUDY"
@@ -60,6 +61,7 @@ class Study:
         ):
             local = [location for location in study.locations(source) if not is_url(location)]
             study.signatures.update({location: signature_of(location) or _recall(location) for location in local})
+        study.signatures.update({file: signature_of(file) or _recall(file) for file in starting_files(config)})
         return study
 
     @classmethod
@@ -93,6 +95,12 @@ class Study:
 
     def method(self, name: str) -> Method:
         return METHODS[name].model_validate(self.config.methods.get(name))
+
+
+def starting_files(config: Config) -> list[str]:
+    """Where the starting checkpoint's files are, if it is a folder and not a name on the hub."""
+    name = config.model.start_from
+    return [resolve(f"{name}/{file}", Path()) for file in (CONFIG, WEIGHTS)] if name else []
 
 
 def signature_of(location: str) -> str | None:

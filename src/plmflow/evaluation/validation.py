@@ -11,7 +11,7 @@ from plmflow.core.chance import key_of, random_words
 from plmflow.core.errors import InputError
 from plmflow.corpus.masking import MASKED_SHARE, REPLACED_SHARE, MaskedBatch, crop_and_mask
 from plmflow.models.alphabet import Alphabet
-from plmflow.models.amplify import Amplify
+from plmflow.models.encoder import Encoder, Kernels
 from plmflow.models.packing import Packed
 
 # Not the training setting: checkpoints trained with any fraction must stay comparable.
@@ -26,19 +26,19 @@ def fixed_examples(sequences: pa.Table, alphabet: Alphabet, max_length: int, see
     return crop_and_mask(sequences["sequence"].combine_chunks(), keys, alphabet, max_length, MASK_FRACTION)
 
 
-@torch.inference_mode()
-def validate(model: Amplify, sequences: pa.Table, seed: int, device: torch.device) -> dict[str, float]:
+@torch.no_grad()
+def validate(model: Encoder, sequences: pa.Table, seed: int, device: torch.device) -> dict[str, float]:
     """In fp32 on any device, so that the numbers do not depend on where they were computed."""
     examples = fixed_examples(sequences, model.alphabet, model.config.max_length, seed)
     count = len(examples.targets)
     if not count:
         raise InputError("the validation set", "it is too small for any residue to be masked", "Add proteins.")
-    model = model.to(device).eval()
+    model = model.to(device)
     loss, correct = 0.0, 0
     for batch in examples.split(-(-len(examples.tokens) // _TOKENS_AT_ONCE)):
         if len(batch.targets):
             selected, targets = (torch.from_numpy(array).to(device) for array in (batch.selected, batch.targets))
-            logits = model(Packed.of(batch.tokens, batch.offsets, device), selected)
+            logits = model(Packed.of(batch.tokens, batch.offsets, device), selected, Kernels())
             loss += cross_entropy(logits.double(), targets, reduction="sum").item()
             correct += int((logits.argmax(dim=-1) == targets).sum())
     return {

@@ -1,6 +1,6 @@
 """Homology between two sets of sequences, by several programs in turn and in both directions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,7 +39,9 @@ _NEAR_COPY_SHARE, _NEAR_COPY_SCORE = 0.8, 40
 
 # A program is asked only about pairs whose plain P-value is at most (E / database size) ** reach.
 # perf/homology.py measures how far each program's hits really lie from that edge.
-REACH: dict[Stage, float] = {"phmmer": 0.28, "mmseqs": 0.55, "blastp": 0.55, "smith_waterman": 1.0}
+REACH: dict[Stage, float] = {"phmmer": 0.3, "mmseqs": 0.55, "blastp": 0.55, "smith_waterman": 1.0}
+
+Decisive = Callable[[Pairs], NDArray[np.bool_]]
 
 _SEARCHERS = {"phmmer": Phmmer, "mmseqs": Mmseqs, "blastp": Blast, "smith_waterman": SmithWaterman}
 _PROGRAMS = {"mmseqs": ["mmseqs"], "blastp": ["blastp", "makeblastdb"]}
@@ -78,14 +80,17 @@ class Cascade:
     def versions(self) -> dict[str, str]:
         return {stage: searcher.version() for stage, searcher in self._searchers.items()}
 
-    def links(self, queries: pa.Array, targets: pa.Array) -> pa.Table:
-        """Every linked pair. One Smith-Waterman pass settles most, and spares the programs the hopeless ones."""
+    def links(self, queries: pa.Array, targets: pa.Array, is_decisive: Decisive | None = None) -> pa.Table:
+        """Every linked pair. One Smith-Waterman pass settles most, and spares the programs the hopeless ones.
+
+        A query is searched no further once it has a link that `is_decisive`, so it may then have more.
+        """
         cheapest_first = sorted(self._searchers, key=lambda stage: (stage != "smith_waterman", stage == "phmmer"))
-        return self._link(queries, targets, cheapest_first, is_screened=True)
+        return self._link(queries, targets, cheapest_first, True, is_decisive)
 
     def links_without_shortcuts(self, queries: pa.Array, targets: pa.Array) -> pa.Table:
         """Each program searches everything, both ways. A pair's stage is the first that finds it."""
-        return self._link(queries, targets, list(self._searchers), is_screened=False)
+        return self._link(queries, targets, list(self._searchers), False, None)
 
     def in_stage_order(self, queries: pa.Array, targets: pa.Array, links: pa.Table) -> pa.Table:
         """The same links, each under the first stage in the configured order that finds it."""
@@ -100,7 +105,14 @@ class Cascade:
         found = self._ask_in_turn(*windows, list(self._searchers), Pairs(*firsts), np.zeros(len(pairs)))
         return _first_of_each([links.filter(is_final), *(_by_owner(table, *windows) for table in found), rest])
 
-    def _link(self, queries: pa.Array, targets: pa.Array, stages: Sequence[Stage], is_screened: bool) -> pa.Table:
+    def _link(
+        self,
+        queries: pa.Array,
+        targets: pa.Array,
+        stages: Sequence[Stage],
+        is_screened: bool,
+        is_decisive: Decisive | None,
+    ) -> pa.Table:
         windows = _Windows.of(queries), _Windows.of(targets)
         own_scores = [statistics.self_scores(statistics.residue_counts(side.sequences)) for side in windows]
         loosest = max(map(self._edge, stages)) if is_screened else self._edge("smith_waterman")
@@ -116,7 +128,7 @@ class Cascade:
         is_copy = is_near_copy(pairs.queries, pairs.targets, scores)
         copies = _table(pairs[is_copy], "near_copy", p_values[is_copy] * self._settings.db_size)
         if is_screened:
-            found = list(self._ask_in_turn(*windows, stages, pairs[~is_copy], p_values[~is_copy]))
+            found = list(self._ask_in_turn(*windows, stages, pairs[~is_copy], p_values[~is_copy], is_decisive))
         else:
             found = list(self._ask_everything(*windows, stages, pairs))
         scored = (_by_owner(_with_scores(table, pairs, scores), *windows) for table in [*found, copies])
@@ -126,7 +138,13 @@ class Cascade:
         return float((self._settings.evalue / self._settings.db_size) ** REACH[stage])
 
     def _ask_in_turn(
-        self, queries: _Windows, targets: _Windows, stages: Sequence[Stage], pairs: Pairs, p_values: Floats
+        self,
+        queries: _Windows,
+        targets: _Windows,
+        stages: Sequence[Stage],
+        pairs: Pairs,
+        p_values: Floats,
+        is_decisive: Decisive | None = None,
     ) -> Iterator[pa.Table]:
         """Each search is about the pairs that are within its reach and that none before it has found."""
         is_open = np.ones(len(pairs), bool)
@@ -135,6 +153,9 @@ class Cascade:
             if len(asked):
                 found = self._ask(stage, queries, targets, is_reversed, asked)
                 is_open &= ~np.isin(pairs.codes(), Pairs.of(found).codes())
+                if is_decisive:
+                    owners = Pairs.of(_by_owner(found, queries, targets))
+                    is_open &= ~np.isin(queries.owners[pairs.queries], owners.queries[is_decisive(owners)])
                 yield found
 
     def _ask_everything(

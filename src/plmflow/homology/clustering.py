@@ -15,6 +15,8 @@ from plmflow.homology.programs import scratch_folder
 # `linclust` is linear in time, and at high identity finds nearly all that `cluster` does.
 _MOST_FOR_CLUSTER = 1_000_000
 _HIGH_IDENTITY = 0.9
+# Each step of `cluster` takes seconds to start, which only a larger set repays.
+_MOST_IN_ONE_STEP = 5000
 # MMseqs2 takes no longer sequence. Its beginning stands for it.
 _MAX_LENGTH = 65_000
 
@@ -25,7 +27,11 @@ def cluster(batches: Iterable[pa.Array], count: int, identity: float, allocation
     if count < 2:
         return representatives
     is_linear = identity >= _HIGH_IDENTITY or count > _MOST_FOR_CLUSTER
-    program = ("linclust", "--kmer-per-seq", 80) if is_linear else ("cluster", "--max-seqs", 1000)
+    program = (
+        ("linclust", "--kmer-per-seq", 80)
+        if is_linear
+        else ("cluster", "--max-seqs", 1000, *(["--single-step-clustering", 1] if count <= _MOST_IN_ONE_STEP else []))
+    )
     common = ("--threads", allocation.threads, "-v", 1)
     with scratch_folder(allocation) as folder:
         create_database((pc.utf8_slice_codeunits(batch, 0, _MAX_LENGTH) for batch in batches), folder, "sequences")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from pyhmmer.easel import Alphabet, DigitalSequence, DigitalSequenceBlock, TextSequence
+from pyhmmer.errors import UnexpectedError
 from pyhmmer.plan7 import Builder, Hit, Pipeline
 
 from plmflow.core.allocation import Allocation
@@ -56,7 +57,11 @@ class Phmmer:
     def _promising(self, query: "DigitalSequence[Any]", block: "DigitalSequenceBlock[Any]") -> list[int]:
         """Calibrating a profile costs more than searching a few targets, so a rough one says whether to."""
         pipeline = Pipeline(_AMINO, Z=self.db_size, E=self.evalue * 100, F1=0.06, F2=0.005, F3=1e-4)
-        hits = pipeline.search_seq(query, block, Builder(_AMINO, EmN=12, EvN=12, EfN=16))
+        try:
+            hits = pipeline.search_seq(query, block, Builder(_AMINO, EmN=8, EvN=6, EfN=12))
+        except UnexpectedError:
+            # So few samples do not always give a fit.
+            return [int(target.name) for target in block]
         return [int(hit.name) for hit in hits if hit.reported]
 
 

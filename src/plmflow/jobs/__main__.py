@@ -20,10 +20,21 @@ def main() -> int:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--mem-mb", type=int, default=2000)
     parser.add_argument("--gpus", type=int, default=0)
+    parser.add_argument("--nodes", type=int, default=1)
+    parser.add_argument("--cpu-ranks", type=int, default=1)
+    parser.add_argument("--submitted", type=int, default=0, help="1 if Snakemake submitted it as a job of its own")
     arguments = parser.parse_args()
     show_messages(arguments.log)
     # Snakemake sets TMPDIR from the rule's tmpdir.
-    allocation = Allocation(arguments.threads, arguments.mem_mb, arguments.gpus, Path(tempfile.gettempdir()))
+    allocation = Allocation(
+        arguments.threads,
+        arguments.mem_mb,
+        arguments.gpus,
+        Path(tempfile.gettempdir()),
+        arguments.nodes,
+        arguments.cpu_ranks,
+        bool(arguments.submitted),
+    )
     return exit_status_of(lambda: _run(arguments.output, allocation))
 
 

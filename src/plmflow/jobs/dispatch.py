@@ -7,7 +7,7 @@ from plmflow.core.errors import PlmflowError
 from plmflow.dag.nodes import Job
 from plmflow.dag.study import Study
 
-_TRAIN_EXTRA = ("deepspeed", "safetensors", "torch")
+_TRAIN_EXTRA = ("deepspeed", "huggingface_hub", "safetensors", "torch")
 
 
 def run_job(job: Job, study: Study, allocation: Allocation) -> None:

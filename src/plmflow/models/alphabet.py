@@ -41,3 +41,9 @@ class Alphabet:
 
 
 AMPLIFY = Alphabet(("<pad>", "<unk>", "<mask>", "<bos>", "<eos>", "|", *"LAGVSERTIDPKQNFYMHWC", "B"))
+AMPLIFY_32 = Alphabet(("<pad>", "<unk>", "<mask>", "<bos>", "<eos>", "|", *"XBOUZJ", *"LAGVSERTIDPKQNFYMHWC"))
+ESM2 = Alphabet(
+    ("<cls>", "<pad>", "<eos>", "<unk>", *"LAGVSERTIDPKQNFYMHWC", *"XBUZO.-", "<null_1>", "<mask>"), start_token="<cls>"
+)
+
+ALPHABETS = {"amplify": AMPLIFY, "amplify_32": AMPLIFY_32, "esm2": ESM2}

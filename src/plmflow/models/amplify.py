@@ -1,27 +1,38 @@
-"""AMPLIFY (Fournier et al., 2024). Parameters carry the published tensor names."""
+"""AMPLIFY (Fournier et al., 2024), as published and in the 32-token layout of CoPeP's checkpoints."""
+
+from collections.abc import Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, silu
 
 from plmflow.core.config import ModelConfig
-from plmflow.models import alphabet
+from plmflow.models.encoder import Block, Encoder, Tensors
 from plmflow.models.packing import Packed
 
-NORM_EPSILON = 1e-5
 INIT_RANGE = 0.02
 
 
-class Amplify(nn.Module):
-    alphabet = alphabet.AMPLIFY
+class Amplify(Encoder):
+    """Its parameters carry the published names."""
 
     def __init__(self, config: ModelConfig) -> None:
-        super().__init__()
-        self.config = config
+        super().__init__(config)
         self.encoder = nn.Embedding(len(self.alphabet), config.width)
         self.transformer_encoder = nn.ModuleList(_Block(config) for _ in range(config.layers))
-        self.layer_norm_2 = _RmsNorm(config.width)
+        self.layer_norm_2 = RmsNorm(config)
         self.decoder = nn.Linear(config.width, len(self.alphabet))
+
+    @property
+    def blocks(self) -> Sequence[Block]:
+        return cast(Sequence[Block], self.transformer_encoder)
+
+    def embed(self, packed: Packed) -> Tensor:
+        return cast(Tensor, self.encoder(packed.tokens))
+
+    def decode(self, hidden: Tensor) -> Tensor:
+        return cast(Tensor, self.decoder(self.layer_norm_2(hidden)))
 
     def initialise(self, seed: int) -> None:
         generator = torch.Generator().manual_seed(seed)
@@ -30,41 +41,72 @@ class Amplify(nn.Module):
                 nn.init.uniform_(module.weight, -INIT_RANGE, INIT_RANGE, generator=generator)
         nn.init.zeros_(self.decoder.bias)
 
-    def forward(self, packed: Packed, selected: Tensor) -> Tensor:
-        """Logits at the selected tokens only."""
-        head_width = self.config.width // self.config.heads
-        frequencies = 10000.0 ** -(torch.arange(0, head_width, 2, device=selected.device) / head_width)
-        angles = (packed.positions[:, None] * frequencies)[:, None, :]
-        turns = torch.polar(torch.ones_like(angles), angles)
-        hidden = self.encoder(packed.tokens)
-        for block in self.transformer_encoder:
-            hidden = block(hidden, packed, turns)
-        logits: Tensor = self.decoder(self.layer_norm_2(hidden[selected]))
-        return logits
+    def published_config(self) -> dict[str, Any]:
+        return {
+            "model_type": "AMPLIFY",
+            "max_length": self.config.max_length,
+            "pad_token_id": 0,
+            "norm_eps": self.config.norm_epsilon,
+            "embedding_init_range": INIT_RANGE,
+            "decoder_init_range": INIT_RANGE,
+        }
+
+    def published_weights(self) -> Tensors:
+        return {name: tensor for name, tensor in self.state_dict().items() if name != "frequencies"}
+
+    def own_weights(self, published: Tensors) -> Tensors:
+        return published | {"frequencies": self.frequencies}
 
 
-class _Block(nn.Module):
+class Amplify32(Amplify):
+    """The same computation. Its file interleaves q, k and v by head, and has the gate after the value."""
+
+    def published_weights(self) -> Tensors:
+        weights = super().published_weights()
+        weights["layer_norm.weight"] = weights.pop("layer_norm_2.weight")
+        for block in self._block_names():
+            by_head = [weights.pop(f"{block}.{name}.weight").unflatten(0, (self.config.heads, -1)) for name in "qkv"]
+            weights[f"{block}.qkv.weight"] = torch.cat(by_head, dim=1).flatten(0, 1)
+            weights[f"{block}.c_fc.weight"] = torch.cat(weights.pop(f"{block}.ffn.w12.weight").chunk(2)[::-1])
+            weights[f"{block}.mlp_c_proj.weight"] = weights.pop(f"{block}.ffn.w3.weight")
+        return weights
+
+    def own_weights(self, published: Tensors) -> Tensors:
+        weights = super().own_weights(published)
+        weights["layer_norm_2.weight"] = weights.pop("layer_norm.weight")
+        for block in self._block_names():
+            parts = weights.pop(f"{block}.qkv.weight").unflatten(0, (self.config.heads, 3, -1)).unbind(1)
+            weights |= {f"{block}.{name}.weight": part.flatten(0, 1) for name, part in zip("qkv", parts, strict=True)}
+            weights[f"{block}.ffn.w12.weight"] = torch.cat(weights.pop(f"{block}.c_fc.weight").chunk(2)[::-1])
+            weights[f"{block}.ffn.w3.weight"] = weights.pop(f"{block}.mlp_c_proj.weight")
+        return weights
+
+    def _block_names(self) -> list[str]:
+        return [f"transformer_encoder.{index}" for index in range(self.config.layers)]
+
+
+class _Block(Block):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.heads = config.heads
         self.q, self.k, self.v, self.wo = (nn.Linear(config.width, config.width, bias=False) for _ in range(4))
+        # Two thirds of the nominal size, rounded up to a multiple of 8.
         self.ffn = _SwiGlu(config.width, -(-(2 * config.intermediate_size // 3) // 8) * 8)
-        self.attention_norm = _RmsNorm(config.width)
-        self.ffn_norm = _RmsNorm(config.width)
+        self.attention_norm = RmsNorm(config)
+        self.ffn_norm = RmsNorm(config)
 
-    def forward(self, hidden: Tensor, packed: Packed, turns: Tensor) -> Tensor:
-        projected = linear(self.attention_norm(hidden), torch.cat([self.q.weight, self.k.weight, self.v.weight]))
-        queries, keys, values = projected.unflatten(1, (3, self.heads, -1)).unbind(1)
-        attended = packed.attend(_rotate(queries, turns), _rotate(keys, turns), values)
-        hidden = hidden + self.wo(attended.flatten(1))
-        output: Tensor = hidden + self.ffn(self.ffn_norm(hidden))
-        return output
+    def project(self, hidden: Tensor) -> Tensor:
+        # AMPLIFY rotates adjacent dimensions. Reordering those of queries and keys alike changes no score.
+        query, key = (
+            part.weight.unflatten(0, (self.heads, -1, 2)).transpose(1, 2).flatten(0, 2) for part in (self.q, self.k)
+        )
+        return torch.unflatten(
+            linear(self.attention_norm(hidden), torch.cat([query, key, self.v.weight])), 1, (3, self.heads, -1)
+        )
 
-
-def _rotate(heads: Tensor, turns: Tensor) -> Tensor:
-    """Rotary positions, on adjacent pairs of dimensions."""
-    pairs = torch.view_as_complex(heads.float().unflatten(-1, (-1, 2)))
-    return torch.view_as_real(pairs * turns).flatten(-2).to(heads.dtype)
+    def finish(self, hidden: Tensor, attended: Tensor) -> Tensor:
+        hidden = hidden + self.wo(attended)
+        return cast(Tensor, hidden + self.ffn(self.ffn_norm(hidden)))
 
 
 class _SwiGlu(nn.Module):
@@ -75,17 +117,16 @@ class _SwiGlu(nn.Module):
 
     def forward(self, hidden: Tensor) -> Tensor:
         gate, value = self.w12(hidden).chunk(2, dim=-1)
-        output: Tensor = self.w3(silu(gate) * value)
-        return output
+        return cast(Tensor, self.w3(silu(gate) * value))
 
 
-class _RmsNorm(nn.Module):
-    def __init__(self, width: int) -> None:
+class RmsNorm(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.ones(width))
+        self.weight, self.epsilon = nn.Parameter(torch.ones(config.width)), config.norm_epsilon
 
     def forward(self, hidden: Tensor) -> Tensor:
         # Squares overflow in half precision.
         exact = hidden.float()
-        scaled = exact * torch.rsqrt(exact.square().mean(-1, keepdim=True) + NORM_EPSILON)
+        scaled = exact * torch.rsqrt(exact.square().mean(-1, keepdim=True) + self.epsilon)
         return scaled.to(hidden.dtype) * self.weight

@@ -1,45 +1,54 @@
 """A checkpoint: `config.json` and `model.safetensors`, in the published model's layout."""
 
+import json
 from pathlib import Path
 
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from plmflow.core.atomic import build_once
 from plmflow.core.config import ModelConfig
-from plmflow.core.documents import read_document, write_document
-from plmflow.models.amplify import INIT_RANGE, NORM_EPSILON, Amplify
+from plmflow.core.documents import write_document
+from plmflow.core.errors import InputError, PlmflowError
+from plmflow.models.amplify import Amplify, Amplify32
+from plmflow.models.encoder import Encoder
+from plmflow.models.esm2 import Esm2
+from plmflow.models.files import CONFIG, PUBLISHED_SIZES, WEIGHTS, locate, read_config
 
-CONFIG, WEIGHTS = "config.json", "model.safetensors"
-
-_PUBLISHED_NAMES = {
-    "layers": "num_hidden_layers",
-    "width": "hidden_size",
-    "heads": "num_attention_heads",
-    "intermediate_size": "intermediate_size",
-    "max_length": "max_length",
-}
+_ARCHITECTURES: dict[str, type[Amplify | Esm2]] = {"amplify": Amplify, "amplify_32": Amplify32, "esm2": Esm2}
 
 
-def save_checkpoint(model: Amplify, folder: Path) -> None:
-    config = {
-        "model_type": "AMPLIFY",
-        **{published: getattr(model.config, ours) for ours, published in _PUBLISHED_NAMES.items()},
-        "vocab_size": len(model.alphabet),
-        "pad_token_id": 0,
-        "norm_eps": NORM_EPSILON,
-        "embedding_init_range": INIT_RANGE,
-        "decoder_init_range": INIT_RANGE,
-    }
+def build_model(config: ModelConfig) -> Encoder:
+    return _ARCHITECTURES[config.architecture](config)
+
+
+def save_checkpoint(model: Encoder, folder: Path) -> None:
+    sizes = {published: getattr(model.config, ours) for ours, published in PUBLISHED_SIZES.items()}
 
     def fill(draft: Path) -> None:
-        write_document(draft / CONFIG, "checkpoint", config)
-        save_file(model.state_dict(), draft / WEIGHTS, metadata={"format": "pt"})
+        write_document(
+            draft / CONFIG, "checkpoint", {**model.published_config(), **sizes, "vocab_size": len(model.alphabet)}
+        )
+        # Copies, since under ZeRO all the parameters are views of one buffer.
+        weights = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in model.published_weights().items()}
+        try:
+            save_file(weights, draft / WEIGHTS, metadata={"format": "pt"})
+        except SafetensorError as error:
+            raise PlmflowError(folder, f"it cannot be written ({error})", "Free disk space and run again.") from None
+        if isinstance(model, Esm2):
+            (draft / "vocab.txt").write_text("\n".join(model.alphabet.tokens))
+            (draft / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "EsmTokenizer"}))
 
     build_once(folder, fill)
 
 
-def load_checkpoint(folder: Path) -> Amplify:
-    config = read_document(folder / CONFIG, "checkpoint")
-    model = Amplify(ModelConfig(**{ours: config[published] for ours, published in _PUBLISHED_NAMES.items()}))
-    model.load_state_dict(load_file(folder / WEIGHTS))
+def load_checkpoint(name: Path | str) -> Encoder:
+    """From a folder or a name on the hub."""
+    folder = locate(str(name))
+    model = build_model(read_config(folder))
+    try:
+        model.load_state_dict(model.own_weights(load_file(folder / WEIGHTS)))
+    except (SafetensorError, RuntimeError, KeyError) as error:
+        detail = " ".join(str(error).split())[:300]
+        raise InputError(folder / WEIGHTS, f"it does not fit its config ({detail})", "Check the checkpoint.") from None
     return model

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 
 
@@ -15,6 +16,7 @@ class Packed:
     tokens: Tensor
     positions: Tensor
     """Each token's place in its own protein."""
+    offsets: Tensor
     runs: list[tuple[int, int]]
     """The proteins in order, as (how many, of what length)."""
 
@@ -23,9 +25,10 @@ class Packed:
         lengths = np.diff(offsets)
         positions = np.arange(len(tokens)) - np.repeat(offsets[:-1], lengths)
         runs = [(len(list(run)), length) for length, run in groupby(lengths.tolist())]
-        return cls(torch.from_numpy(tokens).to(device), torch.from_numpy(positions).to(device), runs)
+        on_device = [to_device(array, device) for array in (tokens, positions, offsets.astype(np.int32))]
+        return cls(on_device[0], on_device[1], on_device[2], runs)
 
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    def attend_plainly(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """All are (tokens, heads, head width). Neighbours of equal length share a call, and none needs a mask."""
         sizes = [count * length for count, length in self.runs]
         outputs = []
@@ -33,3 +36,16 @@ class Packed:
             query, key, value = (part.unflatten(0, run).transpose(1, 2) for part in parts)
             outputs.append(scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(0, 1))
         return torch.cat(outputs)
+
+    def attend_in_one_kernel(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """The same, by FlashAttention. It needs a GPU and half precision."""
+        longest = max(length for _, length in self.runs)
+        attended = varlen_attn(queries, keys, values, self.offsets, self.offsets, longest, longest)
+        assert isinstance(attended, Tensor)
+        return attended
+
+
+def to_device(array: np.ndarray, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(array)
+    # From pinned memory, the copy does not wait for the GPU's earlier work.
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor

@@ -6,12 +6,14 @@ outranks the seed, which in a large component is at once.
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plmflow.core.messages import Progress
+from plmflow.homology.searcher import Pairs
 from plmflow.splits.collection import drawing_turns
 from plmflow.splits.graph import Graph, add_reachable
 
@@ -86,18 +88,23 @@ def _grow(
     """The whole components that these seeds lead, in the seeds' order. All grow together, to share searches."""
     growing, whole = {seed: {seed} for seed in seeds}, {}
     while growing:
-        wanted = []
+        wanted: dict[int, int] = {}
         for seed, members in list(growing.items()):
             add_reachable(members, graph.neighbours)
             leader = min(members, key=ranks.__getitem__)
-            unsearched = sorted(members - graph.neighbours.keys())
+            unsearched = graph.unsearched(members)
             if leader != seed or len(members) > largest or seed in hopeless:
                 hopeless |= members - {leader} if len(members) <= largest and seed not in hopeless else members
                 del growing[seed]
             elif unsearched:
                 # Doubling: few rounds, and little is wasted if the component is then given up.
-                wanted += unsearched[: max(1, len(members) - len(unsearched))]
+                wanted |= dict.fromkeys(unsearched[: max(1, len(members) - len(unsearched))], seed)
             else:
                 whole[seed] = growing.pop(seed)
-        graph.search(wanted)
+        graph.search(wanted, is_decisive=partial(_outranks_seed, ranks, wanted))
     return dict(sorted(whole.items()))
+
+
+def _outranks_seed(ranks: NDArray[np.float64], seeds: dict[int, int], links: Pairs) -> NDArray[np.bool_]:
+    """One such link ends a component's growth, so its weaker links need not be looked for."""
+    return ranks[links.targets] < ranks[[seeds[node] for node in links.queries.tolist()]]

@@ -1,6 +1,7 @@
 """The homology graph of some sequences, uncovered only where it is looked at."""
 
 from collections.abc import Collection, Iterable
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow.parquet as pq
 
 from plmflow.core.atomic import replacing
 from plmflow.core.digest import CollectionDigest
-from plmflow.homology.cascade import Cascade
+from plmflow.homology.cascade import Cascade, Decisive
 from plmflow.homology.searcher import Pairs
 
 
@@ -18,25 +19,43 @@ class Graph:
 
     def __init__(self, sequences: pa.Table, cascade: Cascade, folder: Path) -> None:
         self.sequences, self._cascade, self._folder = sequences, cascade, folder
+        self._rounds = count()
         self.neighbours: dict[int, set[int]] = {}
+        self.partly_searched: set[int] = set()
 
-    def search(self, nodes: Iterable[int], among: Iterable[int] | None = None) -> None:
-        """Fill in `neighbours` for these nodes."""
-        queries = np.array(sorted(set(nodes) - self.neighbours.keys()), np.int64)
+    def search(
+        self, nodes: Iterable[int], among: Iterable[int] | None = None, is_decisive: Decisive | None = None
+    ) -> None:
+        """Fill in `neighbours` for these nodes. One with a link that `is_decisive` is only partly searched."""
+        queries = np.array(self.unsearched(nodes), np.int64)
         targets = np.arange(len(self.sequences)) if among is None else np.array(sorted(among), np.int64)
         if len(queries) == 0:
             return
+
+        def as_nodes(pairs: Pairs) -> Pairs:
+            return Pairs(queries[pairs.queries], targets[pairs.targets])
+
         sides, digest = [self.sequences.take(rows) for rows in (queries, targets)], CollectionDigest()
         for side in sides:
             digest.add(side)
-        path = self._folder / f"{len(queries)}-{digest.hex()}.parquet"
+        # Numbered, since the same nodes may be searched again with more at stake.
+        path = self._folder / f"{next(self._rounds)}-{digest.hex()}.parquet"
         if not path.exists():
-            links = self._cascade.links(*(side["sequence"].combine_chunks() for side in sides))
+            first, second = (side["sequence"].combine_chunks() for side in sides)
+            links = self._cascade.links(
+                first, second, (lambda pairs: is_decisive(as_nodes(pairs))) if is_decisive else None
+            )
             with replacing(path) as draft:
                 pq.write_table(links, draft)
+        found = as_nodes(Pairs.of(pq.read_table(path)))
         self.neighbours |= {node: set() for node in queries.tolist()}
-        for row, found in Pairs.of(pq.read_table(path)).by_query():
-            self.neighbours[int(queries[row])] = set(targets[found].tolist()) - {int(queries[row])}
+        self.neighbours |= {node: set(others.tolist()) - {node} for node, others in found.by_query()}
+        self.partly_searched -= set(queries.tolist())
+        if is_decisive:
+            self.partly_searched |= set(found.queries[is_decisive(found)].tolist())
+
+    def unsearched(self, nodes: Iterable[int]) -> list[int]:
+        return sorted({node for node in nodes if node not in self.neighbours or node in self.partly_searched})
 
 
 def groups_of(graph: Graph, nodes: Collection[int]) -> list[set[int]]:

@@ -6,18 +6,27 @@ from contextlib import AbstractContextManager
 import torch
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.errors import InputError, PlmflowError
+from plmflow.core.errors import PlmflowError
+
+# Dense bf16 operations a second, from NVIDIA's data sheets. The first name that fits counts.
+_PEAK_FLOPS = {
+    "H100 PCIe": 756e12,
+    "H100 NVL": 835e12,
+    "H200 NVL": 835e12,
+    "H100": 989e12,
+    "H200": 989e12,
+    "A100": 312e12,
+}
 
 
-def claim_device(allocation: Allocation) -> torch.device:
+def claim_device(allocation: Allocation, local_rank: int = 0) -> torch.device:
     """A job that was given a GPU never falls back to the CPU, where it would take years."""
-    torch.set_num_threads(allocation.threads)
+    torch.set_num_threads(max(1, allocation.threads // allocation.ranks_per_node))
     if not allocation.gpus:
         return torch.device("cpu")
-    if allocation.gpus > 1:
-        raise InputError("the rule's resources", f"gpu is {allocation.gpus}, but a job uses one", "Set gpu to 1.")
+    device = torch.device("cuda", local_rank)
     try:
-        torch.ones(1, device="cuda").add_(1).item()
+        torch.ones(1, device=device).add_(1).item()
     except (AssertionError, RuntimeError) as error:
         raise PlmflowError(
             f"torch {torch.__version__} on {os.uname().nodename}",
@@ -25,13 +34,24 @@ def claim_device(allocation: Allocation) -> torch.device:
             "Install the CUDA build with 'make install TORCH=cuda' and check the node's driver, "
             "or set the rule's gpu to 0 to use CPUs.",
         ) from None
-    return torch.device("cuda", 0)
+    torch.cuda.set_device(device)
+    return device
+
+
+def _has_bf16(device: torch.device) -> bool:
+    """On most CPUs, and on GPUs before Ampere, it is emulated and slower than fp32."""
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def precision_of(device: torch.device) -> AbstractContextManager[object]:
-    """bf16 on a GPU. On most CPUs it is several times slower than fp32."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda")
+    """Matrix products in bf16 where it pays. Weights, gradients and norms stay in fp32."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=_has_bf16(device))
 
 
 def describe(device: torch.device) -> str:
-    return f"{torch.cuda.get_device_name(device)}, bf16" if device.type == "cuda" else "CPU, fp32"
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+    return f"{name}, {'bf16' if _has_bf16(device) else 'fp32'}"
+
+
+def peak_flops(device: torch.device) -> float | None:
+    return next((flops for name, flops in _PEAK_FLOPS.items() if name in describe(device)), None)

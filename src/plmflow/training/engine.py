@@ -1,7 +1,6 @@
-"""AdamW on a DeepSpeed engine, for any module."""
+"""AdamW on a DeepSpeed engine with ZeRO 0 to 2, for any module."""
 
 import logging
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,15 +8,22 @@ import torch
 from torch import Tensor, nn
 
 from plmflow.core.config import TrainingConfig
-from plmflow.training.state import State
+from plmflow.training.ranks import Rank
+from plmflow.training.state import State, Tensors
 
 # Given the module to call, one micro-batch's share of the loss.
 PartialLoss = Callable[[nn.Module], Tensor]
 
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+
 
 class Engine:
-    def __init__(self, module: nn.Module, settings: TrainingConfig, device: torch.device, state: State | None) -> None:
-        self._module = module.to(device)
+    """Every rank must make the same calls, with as many losses."""
+
+    def __init__(self, module: nn.Module, settings: TrainingConfig, device: torch.device, rank: Rank) -> None:
+        rank.join(device)
+        self._deepspeed, self._rank, self._module = _import_deepspeed(), rank, module.to(device)
+        self._is_sharded = settings.zero_stage > 0
         self._optimiser = torch.optim.AdamW(
             module.parameters(),
             betas=settings.betas,
@@ -25,58 +31,84 @@ class Engine:
             weight_decay=settings.weight_decay,
             fused=True,
         )
-        if state:
-            self._restore(state)
-        config = {"train_batch_size": 1, "gradient_clipping": settings.clip_norm, "steps_per_print": 10**12}
-        self._engine, *_ = _start_deepspeed(device).initialize(model=module, optimizer=self._optimiser, config=config)
+        config = {
+            "train_micro_batch_size_per_gpu": 1,
+            # With no limit it would not measure the norm either.
+            "gradient_clipping": settings.clip_norm or 1e30,
+            "steps_per_print": 10**12,
+            "zero_optimization": {"stage": settings.zero_stage, "reduce_bucket_size": _bucket_size(module)},
+        }
+        self._engine, *_ = self._deepspeed.initialize(model=module, optimizer=self._optimiser, config=config)
 
     def accumulate(self, losses: Sequence[PartialLoss]) -> Tensor:
-        """Add up the gradients of one step's losses, and give each one's value."""
+        """Add up the gradients of this rank's part of one step's loss, and give each loss's value."""
         values = []
         for index, partial_loss in enumerate(losses, start=1):
             self._engine.set_gradient_accumulation_boundary(index == len(losses))
             loss = partial_loss(self._engine)
-            self._engine.backward(loss)
+            # DeepSpeed averages over the ranks, and these are shares of a sum.
+            self._engine.backward(loss * self._rank.count)
             values.append(loss.detach())
         return torch.stack(values)
 
-    def step(self, learning_rate: float) -> None:
+    def step(self, learning_rate: float) -> float:
+        """Gives the gradient's norm before clipping."""
         # Set anew at each step, so that there is no scheduler whose state a resume could lose.
         for group in self._optimiser.param_groups:
             group["lr"] = learning_rate
+        gradients = [] if self._is_sharded else [p.grad for p in self._module.parameters() if p.grad is not None]
+        norm = nn.utils.get_total_norm(gradients)
         self._engine.step()
+        return float(self._engine.get_global_grad_norm() if self._is_sharded else norm)
+
+    def set_weights(self, weights: Tensors) -> None:
+        """Changing the module alone is not enough: ZeRO's own copy would undo it at the next step."""
+        self._module.load_state_dict(weights)
+        if self._is_sharded:
+            for parameter in self._module.parameters():
+                self._deepspeed.utils.safe_set_full_fp32_param(parameter, parameter.detach().clone())
 
     def state(self, step: int) -> State:
-        parameters = dict(self._module.named_parameters())
-
-        def moment(key: str) -> dict[str, Tensor]:
-            return {name: self._optimiser.state[parameter][key].cpu() for name, parameter in parameters.items()}
-
-        weights = {name: parameter.detach().cpu() for name, parameter in parameters.items()}
-        return State(step, weights, moment("exp_avg"), moment("exp_avg_sq"), {})
-
-    def _restore(self, state: State) -> None:
-        self._module.load_state_dict(state.weights)
+        """Whole, whatever the sharding. Only the first rank's holds the tensors."""
+        moments: list[Tensors] = [{}, {}]
         for name, parameter in self._module.named_parameters():
-            self._optimiser.state[parameter] = {
-                "step": torch.tensor(float(state.step), device=parameter.device),
-                "exp_avg": state.exp_avg[name].to(parameter.device),
-                "exp_avg_sq": state.exp_avg_sq[name].to(parameter.device),
-            }
+            for key, found in zip(_MOMENTS, moments, strict=True):
+                if self._is_sharded:
+                    moment = self._deepspeed.utils.safe_get_full_optimizer_state(parameter, key)
+                else:
+                    moment = self._optimiser.state[parameter][key]
+                if self._rank.is_first:
+                    found[name] = moment.cpu()
+        tensors = self._module.state_dict() if self._rank.is_first else {}
+        return State(
+            step, {name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}, moments[0], moments[1], {}
+        )
+
+    def restore(self, state: State, zero_loss: PartialLoss) -> None:
+        # The optimiser makes its moments, in ZeRO's layout, only at its first step.
+        self.accumulate([zero_loss])
+        self.step(learning_rate=0)
+        self.set_weights(state.weights)
+        for name, parameter in self._module.named_parameters():
+            for key in _MOMENTS:
+                moment = getattr(state, key)[name].to(parameter.device)
+                if self._is_sharded:
+                    self._deepspeed.utils.safe_set_full_optimizer_state(parameter, moment, key)
+                else:
+                    self._optimiser.state[parameter][key].copy_(moment)
+        for moments in self._optimiser.state.values():
+            moments["step"].fill_(state.step)
 
 
-def _start_deepspeed(device: torch.device) -> Any:
-    # DeepSpeed reads its accelerator when imported, and looks for MPI unless all the others are set.
-    os.environ.update(DS_ACCELERATOR=device.type, RANK="0", LOCAL_RANK="0", WORLD_SIZE="1")
-    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="0", GLOO_SOCKET_IFNAME="lo")
+def _bucket_size(module: nn.Module) -> int:
+    """DeepSpeed would allocate 2 GB for any model."""
+    return min(200_000_000, sum(parameter.numel() for parameter in module.parameters()))
+
+
+def _import_deepspeed() -> Any:
     import deepspeed
 
     logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
     # Otherwise its first start on a CPU spends 90 s compiling an extension, and fails with no compiler.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-    if not torch.distributed.is_initialized():
-        # A store in memory needs no port, so jobs on one node cannot collide.
-        backend = "nccl" if device.type == "cuda" else "gloo"
-        store = torch.distributed.HashStore()  # type: ignore[attr-defined]
-        torch.distributed.init_process_group(backend, store=store, rank=0, world_size=1)
     return deepspeed

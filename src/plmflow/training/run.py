@@ -17,13 +17,14 @@ MANIFEST = "run.json"
 STATE = "state.safetensors"
 CHECKPOINT = "checkpoint"
 SNAPSHOTS = "snapshots"
-CURVE = "curve.parquet"
+METRICS = "metrics.jsonl"
 
 
 @dataclass(frozen=True)
 class LossTerm:
     corpus: Corpus
     weight: float
+    name: str = "data"
 
 
 def without_empty(terms: Sequence[LossTerm], place: str) -> list[LossTerm]:
@@ -45,11 +46,14 @@ class Run:
     terms: Sequence[LossTerm]
     parent: Path | None = None
     """The folder of the run whose final state this one starts from."""
+    initial: Path | None = None
+    """With no parent: the checkpoint to start from, in a folder named by its contents."""
 
     def description(self) -> Document:
         return {
             "numerics_version": NUMERICS_VERSION,
             "parent": self.parent.name if self.parent else None,
+            **({"initial": self.initial.name} if self.initial and not self.parent else {}),
             "terms": [{"corpus": term.corpus.digest, "weight": term.weight} for term in self.terms],
             "settings": self.phase.settings(),
         }

@@ -1,0 +1,28 @@
+"""The rule `starting_weights`: a copy of the checkpoint that runs start from, named by its contents."""
+
+import shutil
+from pathlib import Path
+
+from plmflow.core import paths
+from plmflow.core.allocation import Allocation
+from plmflow.core.atomic import build_once
+from plmflow.core.fingerprint import fingerprint
+from plmflow.dag.nodes import StartingWeights
+from plmflow.dag.study import Study
+from plmflow.models.checkpoint import load_checkpoint
+from plmflow.models.files import CONFIG, WEIGHTS, locate, read_config
+from plmflow.sources.transfer import md5_of
+
+
+def run(job: StartingWeights, study: Study, allocation: Allocation) -> None:
+    source = locate(job.name)
+
+    def fill(draft: Path) -> None:
+        # Better to learn here that it is broken than after a day in the GPU queue.
+        load_checkpoint(source)
+        for name in (CONFIG, WEIGHTS):
+            shutil.copyfile(source / name, draft / name)
+
+    folder = paths.CHECKPOINTS / fingerprint(md5_of(source / WEIGHTS), read_config(source).shape())
+    build_once(folder, fill)
+    job.write_receipt(folder=folder)

@@ -1,0 +1,61 @@
+"""`python -m plmflow.jobs.worker ORDER [RANK]`: one rank, or with no RANK the launcher of one node's ranks."""
+
+import logging
+import os
+import pickle
+import sys
+import threading
+import time
+from pathlib import Path
+
+from plmflow.core.errors import PlmflowError, exit_status_of
+from plmflow.core.messages import show_messages
+from plmflow.jobs.launch import Order, rank_commands, run_all
+from plmflow.training.stopping import OutOfTime, StopRequests, handling_signals
+
+
+def _launch_node(file: Path, order: Order) -> None:
+    launchers = int(os.environ["SLURM_STEP_NUM_TASKS"]), int(os.environ["SLURM_STEP_NUM_NODES"])
+    if launchers != (order.allocation.nodes,) * 2:
+        cause = f"Slurm started {launchers[0]} launchers on {launchers[1]} nodes"
+        raise PlmflowError("the job", cause, "Set only nodes and gpu for the rule, not tasks.")
+    sys.exit(run_all(rank_commands(file, order, int(os.environ["SLURM_PROCID"]))))
+
+
+def _be_rank(file: Path, order: Order, number: int) -> None:
+    stop, allocation = StopRequests(order.deadline), order.allocation
+    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+    with handling_signals(stop.note):
+        # Only now, so that a signal during these slow imports is not lost.
+        from plmflow.jobs.rank import train_as_rank
+        from plmflow.training.ranks import Rank
+
+        each = allocation.ranks_per_node
+        rank = Rank(number, allocation.nodes * each, number % each, file.with_name("meeting"), allocation.nodes > 1)
+        if not rank.is_first:
+            logging.getLogger("plmflow").setLevel(logging.WARNING)
+        try:
+            train_as_rank(order, stop, rank)
+        except OutOfTime:
+            sys.exit(OutOfTime.exit_status)
+
+
+def _end_with_parent(parent: int) -> None:
+    """An orphan would go on writing a run that the next job takes to be free."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(PlmflowError.exit_status)
+
+
+def main() -> int:
+    file = Path(sys.argv[1])
+    # Written moments ago by this job's own launcher.
+    order: Order = pickle.loads(file.read_bytes())
+    show_messages(order.log)
+    return exit_status_of(
+        lambda: _be_rank(file, order, int(sys.argv[2])) if sys.argv[2:] else _launch_node(file, order)
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,109 @@
+"""What both architectures are: pre-norm blocks with rotary attention, over packed proteins."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from plmflow.core.config import ModelConfig
+from plmflow.models.alphabet import ALPHABETS
+from plmflow.models.packing import Packed
+
+Tensors = dict[str, Tensor]
+
+
+class Block(nn.Module):
+    """Split around attention, so that the two halves, which treat each token alone, can be compiled."""
+
+    @abstractmethod
+    def project(self, hidden: Tensor) -> Tensor:
+        """(tokens, 3, heads, head width): queries, keys and values, with rotary pairs half a head apart."""
+
+    @abstractmethod
+    def finish(self, hidden: Tensor, attended: Tensor) -> Tensor:
+        """Both residual branches."""
+
+
+def _before_attention(block: Block, hidden: Tensor, cosines: Tensor, sines: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    queries, keys, values = block.project(hidden).unbind(1)
+
+    def rotate(heads: Tensor) -> Tensor:
+        exact = heads.float()
+        return (exact * cosines + exact.roll(exact.shape[-1] // 2, -1) * sines).to(heads.dtype)
+
+    return rotate(queries), rotate(keys), values
+
+
+def _after_attention(block: Block, hidden: Tensor, attended: Tensor) -> Tensor:
+    return block.finish(hidden, attended)
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """How a block is computed. Every choice gives the same numbers, within rounding."""
+
+    attend: Callable[[Packed, Tensor, Tensor, Tensor], Tensor] = Packed.attend_plainly
+    before: Callable[..., tuple[Tensor, Tensor, Tensor]] = _before_attention
+    after: Callable[..., Tensor] = _after_attention
+
+    def compiled(self) -> "Kernels":
+        return Kernels(self.attend, torch.compile(self.before, dynamic=True), torch.compile(self.after, dynamic=True))
+
+
+class Encoder(nn.Module):
+    frequencies: Tensor
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config, self.alphabet = config, ALPHABETS[config.architecture]
+        self.kernels, self.recomputes_activations = Kernels(), False
+        head_width = config.width // config.heads
+        self.register_buffer("frequencies", 1 / 10000.0 ** (torch.arange(0, head_width, 2) / head_width))
+
+    @property
+    @abstractmethod
+    def blocks(self) -> Sequence[Block]: ...
+
+    @abstractmethod
+    def embed(self, packed: Packed) -> Tensor: ...
+
+    @abstractmethod
+    def decode(self, hidden: Tensor) -> Tensor:
+        """From the last block's output to logits."""
+
+    @abstractmethod
+    def initialise(self, seed: int) -> None: ...
+
+    @abstractmethod
+    def published_config(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def published_weights(self) -> Tensors: ...
+
+    @abstractmethod
+    def own_weights(self, published: Tensors) -> Tensors:
+        """The inverse of `published_weights`."""
+
+    def forward(self, packed: Packed, selected: Tensor, kernels: Kernels | None = None) -> Tensor:
+        """Logits at the selected tokens only."""
+        use = kernels or self.kernels
+        angles = (packed.positions[:, None] * self.frequencies)[:, None, :]
+        cosines, sines = angles.cos().repeat(1, 1, 2), torch.cat([-angles.sin(), angles.sin()], dim=-1)
+
+        def apply(block: Block, hidden: Tensor, is_last: bool) -> Tensor:
+            attended = use.attend(packed, *use.before(block, hidden, cosines, sines)).flatten(1)
+            # Nothing attends to the last block's output, so only the selected tokens need the rest of it.
+            if is_last:
+                return block.finish(hidden[selected], attended[selected])
+            return use.after(block, hidden, attended)
+
+        hidden = self.embed(packed)
+        for number, block in enumerate(self.blocks, start=1):
+            arguments = (block, hidden, number == self.config.layers)
+            recomputes = self.recomputes_activations and torch.is_grad_enabled()
+            hidden = checkpoint(apply, *arguments, use_reentrant=False) if recomputes else apply(*arguments)
+        return self.decode(hidden)

@@ -1,0 +1,85 @@
+"""Finding a checkpoint's two files, in a folder or on the Hugging Face hub, and reading its config."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from plmflow.core.config import ModelConfig
+from plmflow.core.documents import read_document
+from plmflow.core.errors import InputError, PlmflowError
+from plmflow.models.alphabet import ALPHABETS
+
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+
+PUBLISHED_SIZES = {
+    "layers": "num_hidden_layers",
+    "width": "hidden_size",
+    "heads": "num_attention_heads",
+    "intermediate_size": "intermediate_size",
+}
+
+_HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(/(?P<folder>\w[\w./-]*))?(@(?P<revision>[\w./-]+))?")
+# Options of the published configs that our models do not have.
+_REQUIRED: dict[str, dict[str, object]] = {
+    "esm": {"position_embedding_type": "rotary", "emb_layer_norm_before": False},
+    "amplify": {"normalized_transformer": False, "rms_norm": True, "layer_norm_after_embedding": False},
+}
+
+
+def locate(name: str) -> Path:
+    """A folder, or else `owner/model[/subfolder][@revision]`. Only safetensors are read, never a pickle."""
+    folder, on_hub = Path(name).expanduser(), _HUB_NAME.fullmatch(name)
+    if on_hub and not folder.exists() and not Path(folder.parts[0]).is_dir():
+        return _download(name, **on_hub.groupdict())
+    for file in (CONFIG, WEIGHTS):
+        if not (folder / file).is_file():
+            raise InputError(name, f"there is no {file} here", "Give a checkpoint's folder, or a name on the hub.")
+    return folder
+
+
+def _download(name: str, repository: str, folder: str | None, revision: str | None) -> Path:
+    # Slow to import, and needed only here.
+    from huggingface_hub import hf_hub_download
+
+    try:
+        files = [hf_hub_download(repository, file, subfolder=folder, revision=revision) for file in (CONFIG, WEIGHTS)]
+    # The hub's client raises its own errors and those of whichever HTTP library it uses.
+    except Exception as error:
+        raise PlmflowError(
+            name,
+            f"it is not a folder here, and the hub did not give it ({str(error).strip().partition(chr(10))[0]})",
+            "Check the name and the network, or download its config.json and model.safetensors to a folder.",
+        ) from None
+    return Path(files[0]).parent
+
+
+def read_config(folder: Path) -> ModelConfig:
+    path = folder / CONFIG
+    try:
+        published = json.loads(path.read_bytes())
+        if "format_version" in published:
+            read_document(path, "checkpoint")
+        return _from_published(published)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        detail = error.errors()[0]["msg"] if isinstance(error, ValidationError) else repr(error)
+        raise InputError(path, f"it describes no AMPLIFY or ESM-2 model ({detail})", "Check the checkpoint.") from None
+
+
+def _from_published(published: dict[str, Any]) -> ModelConfig:
+    family = published.get("model_type", "AMPLIFY").lower()
+    for option, value in _REQUIRED[family].items():
+        if published.get(option) not in (value, None):
+            raise ValueError(f"{option} is {published[option]}")
+    own = {ours: published[theirs] for ours, theirs in PUBLISHED_SIZES.items()}
+    if family == "esm":
+        own |= {"architecture": "esm2", "max_length": published["max_position_embeddings"] - 2}
+        own |= {"norm_epsilon": published["layer_norm_eps"], "token_dropout": published["token_dropout"]}
+    else:
+        own |= {"architecture": "amplify_32" if published["vocab_size"] == 32 else "amplify"}
+        own |= {"max_length": published["max_length"], "norm_epsilon": published.get("norm_eps")}
+    if published["vocab_size"] != len(ALPHABETS[own["architecture"]]):
+        raise ValueError(f"vocab_size is {published['vocab_size']}")
+    return ModelConfig.model_validate(own)

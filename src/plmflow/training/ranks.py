@@ -1,0 +1,75 @@
+"""One process's place among those that train a run together."""
+
+import os
+import socket
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+import torch
+from torch import Tensor, distributed
+
+from plmflow.core.atomic import write_if_changed
+from plmflow.core.errors import PlmflowError
+
+_JOIN_SECONDS = 600
+# The others wait while the first rank saves or validates.
+_PATIENCE = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Rank:
+    number: int = 0
+    count: int = 1
+    local_number: int = 0
+    meeting_file: Path | None = None
+    """Where the first rank says how to reach it."""
+    spans_nodes: bool = False
+
+    @property
+    def is_first(self) -> bool:
+        return self.number == 0
+
+    def join(self, device: torch.device) -> None:
+        # DeepSpeed reads its accelerator when imported, and looks for MPI unless all the others are set.
+        os.environ.update(RANK=str(self.number), LOCAL_RANK=str(self.local_number), WORLD_SIZE=str(self.count))
+        os.environ.update(DS_ACCELERATOR=device.type, MASTER_PORT="0")
+        os.environ.setdefault("MASTER_ADDR", socket.gethostname() if self.spans_nodes else "127.0.0.1")
+        if not self.spans_nodes:
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+        if not distributed.is_initialized():
+            backend = "nccl" if device.type == "cuda" else "gloo"
+            distributed.init_process_group(
+                backend, store=self._store(), rank=self.number, world_size=self.count, timeout=_PATIENCE
+            )
+        if (present := int(self.sum(torch.ones(1, device=device)).item())) != self.count:
+            raise PlmflowError("the job", f"{present} ranks joined, not {self.count}", "Check its nodes and GPUs.")
+
+    def sum(self, values: Tensor) -> Tensor:
+        distributed.all_reduce(values)
+        return values
+
+    def _store(self) -> "torch._C._distributed_c10d.Store":
+        """No port is fixed beforehand, so jobs that share a node cannot collide."""
+        stores = torch._C._distributed_c10d
+        if self.meeting_file is None:
+            return stores.HashStore()
+        patience = timedelta(seconds=_JOIN_SECONDS)
+        try:
+            if self.is_first:
+                listener = socket.create_server(("" if self.spans_nodes else "127.0.0.1", 0))
+                host, port = os.environ["MASTER_ADDR"] if self.spans_nodes else "127.0.0.1", listener.getsockname()[1]
+                write_if_changed(self.meeting_file, f"{host} {port}")
+                return stores.TCPStore(host, port, self.count, True, patience, master_listen_fd=listener.detach())
+            deadline = time.monotonic() + _JOIN_SECONDS
+            while self.meeting_file not in self.meeting_file.parent.iterdir() and time.monotonic() < deadline:
+                time.sleep(0.05)
+            host, port_text = self.meeting_file.read_text().split()
+            return stores.TCPStore(host, int(port_text), self.count, False, patience)
+        except (RuntimeError, FileNotFoundError) as error:
+            raise PlmflowError(
+                f"rank {self.number} of {self.count}",
+                f"the ranks did not all meet within {_JOIN_SECONDS} s ({error})",
+                "Check that the nodes reach one another by name, or set MASTER_ADDR to the first one's address.",
+            ) from None

@@ -1,0 +1,37 @@
+"""A few training steps, in a module that a fresh process can import."""
+
+import numpy as np
+import pyarrow as pa
+
+from plmflow.core.allocation import Allocation
+from plmflow.core.config import ModelConfig, TrainingConfig
+from plmflow.corpus.masking import crop_and_mask
+from plmflow.models.checkpoint import build_model
+from plmflow.models.encoder import Kernels
+from plmflow.models.packing import Packed
+from plmflow.training.device import claim_device
+from plmflow.training.learner import Learner
+from plmflow.training.ranks import Rank
+
+
+def small_model(architecture):
+    model = build_model(ModelConfig(architecture=architecture, layers=2, width=64, heads=2, intermediate_size=128))
+    model.initialise(0)
+    return model
+
+
+def train_briefly(gpus, architecture, restart_at=None, **settings):
+    """Each step's loss on repeats, which are quickly learnt, and which fast kernels were used."""
+    device, config, state, losses = claim_device(Allocation(gpus=gpus)), TrainingConfig(**settings), None, []
+    sequences = pa.array([("ACDEFGHIKL" * 9)[: 20 + 4 * index] for index in range(16)])
+    for step in range(30):
+        if step in (0, restart_at):
+            model = small_model(architecture)
+            learner = Learner(model, config, device, Rank())
+            if state:
+                learner.restore(state)
+        batch = crop_and_mask(sequences, np.arange(16, dtype=np.uint64) + 16 * step, model.alphabet, 64, 0.15)
+        losses.append(learner.accumulate([batch], [1.0]).item())
+        learner.engine.step(2e-3)
+        state = learner.engine.state(step + 1)
+    return losses, (model.kernels.attend is Packed.attend_in_one_kernel, model.kernels.before is not Kernels().before)

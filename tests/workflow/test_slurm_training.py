@@ -1,0 +1,96 @@
+"""Long runs on the test Slurm."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from support.data import protein
+from support.slurm import running_slurm, wait_until
+from support.workdir import build, current_plan
+
+pytestmark = pytest.mark.xdist_group("slurm training")
+
+
+@pytest.fixture
+def slurm():
+    with running_slurm() as env:
+        yield env
+
+
+def prepare(workdir, steps, site=""):
+    """A study with all built but one training job, which is given."""
+    workdir.init("--preset", "demo")
+    for name in ("config.yaml", "releases.tsv"):
+        (workdir.path / "config" / name).unlink()
+    workdir.study({"1": [(index, protein(index)) for index in range(20)]}, training={"steps": steps + 1})
+    with (workdir.path / "slurm/config.yaml").open("a") as profile:
+        profile.write(site)
+    job = current_plan().job_for("results/copep/1/continual.json").validations[0].run.parent
+    for need in job.needs:
+        if not need.output.exists():
+            build(need)
+    return job
+
+
+def steps_logged(workdir):
+    lines = [line for path in workdir.path.glob("results/store/runs/*/metrics.jsonl") for line in path.open()]
+    return [json.loads(line)["step"] for line in lines if line.endswith("\n")]
+
+
+def jobs_of(workdir, slurm):
+    return workdir.run("scontrol", "--oneliner", "show", "jobs", env=slurm).stdout.splitlines()
+
+
+def start_snakemake(workdir, slurm, job):
+    with (workdir.path / "snakemake.log").open("w") as log:
+        return subprocess.Popen(["snakemake", "--profile", "slurm", job.output], env=os.environ | slurm, stderr=log)
+
+
+def test_a_two_node_job_that_runs_out_of_time_completes_by_itself(workdir, slurm):
+    # A minute is Slurm's shortest limit, and a step takes as long as the machine makes it. So the first job's ranks
+    # are slowed down, to be sure that it cannot finish.
+    (workdir.path / "sitecustomize.py").write_text(
+        "import os, sys, time\n"
+        "if 'plmflow.jobs.worker' in sys.orig_argv and not os.path.exists(os.environ['SLOW_UNLESS']):\n"
+        "    import plmflow.training.phase as module\n"
+        "    rate = module.Phase.learning_rate\n"
+        "    module.Phase.learning_rate = lambda *arguments: time.sleep(1) or rate(*arguments)\n"
+    )
+    job = prepare(workdir, 60, "set-resources:\n  stable: {nodes: 2, runtime: 1}\n")
+    env = slurm | {"PYTHONPATH": str(workdir.path), "SLOW_UNLESS": str(workdir.path / "requeued")}
+    with start_snakemake(workdir, env, job) as snakemake:
+        wait_until(lambda: snakemake.poll() is not None or "Restarts=1" in jobs_of(workdir, slurm)[0], 200)
+        reached = len(steps_logged(workdir))
+        (workdir.path / "requeued").touch()
+    assert snakemake.returncode == 0, (workdir.path / "snakemake.log").read_text()
+    (record,) = jobs_of(workdir, slurm)
+    assert "NodeList=n[1-2]" in record and "JobState=COMPLETED" in record
+    assert 0 < reached < 60 and steps_logged(workdir) == list(range(1, 61))
+    assert f"training steps {reached + 1} to 60 on 2 x CPU" in next(workdir.path.glob("logs/stable/*")).read_text()
+
+
+def test_one_command_recovers_from_a_killed_snakemake(workdir, slurm):
+    job = prepare(workdir, 600)
+    with start_snakemake(workdir, slurm, job) as snakemake:
+        wait_until(lambda: steps_logged(workdir), 200)
+        assert "still running" in workdir.run("plmflow", "resume", env=slurm, status=2).stderr
+        snakemake.kill()
+    summary = "results/ledger/1/summary.json"
+    workdir.run("plmflow", "resume", "--profile", "slurm", job.output, summary, env=slurm)
+    assert ["rule_stable" in record for record in jobs_of(workdir, slurm)] == [True, False]
+    assert steps_logged(workdir) == list(range(1, 601))
+    assert next(workdir.path.glob("logs/stable/*")).read_text().count("training steps") == 1
+
+
+@pytest.mark.parametrize(("resources", "tasks"), [("gpu: 2", 1), ("nodes: 2, gpu: 4", 2)])
+def test_several_gpus_get_one_launcher_on_each_node(workdir, slurm, resources, tasks):
+    job = prepare(workdir, 3, f"precommand: export CUDA_VISIBLE_DEVICES=\nset-resources:\n  stable: {{{resources}}}\n")
+    workdir.snakemake("--profile", "slurm", job.output, env=slurm, status=1)
+    (record,) = jobs_of(workdir, slurm)
+    assert f"NumNodes={tasks} " in record and f"NumTasks={tasks} " in record
+    # The stand-in GPUs are no use, and each rank says so once.
+    assert next(workdir.path.glob("logs/stable/*")).read_text().count("given a GPU and cannot use it") in range(
+        1, 2 * tasks + 1
+    )
