@@ -15,6 +15,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from plmflow.cli.main import build_parser
@@ -89,7 +90,7 @@ def speed(proteins: list[str], arguments: argparse.Namespace) -> None:
 
 
 def by_clusters(count: int, rng: random.Random) -> dict[int, str]:
-    run("mmseqs easy-cluster all.fasta c30 tmp --min-seq-id 0.3 --threads 1")
+    run("mmseqs easy-cluster all.fasta c30 tmp --min-seq-id 0.3")
     members = defaultdict(list)
     for line in Path("c30_cluster.tsv").read_text().splitlines():
         members[line.split()[0]].append(int(line.split()[1]))
@@ -101,21 +102,22 @@ def by_clusters(count: int, rng: random.Random) -> dict[int, str]:
 
 
 def stock_hits(program: str, queries: str, targets: str) -> set[frozenset[int]]:
+    hits = f"{program}-{queries}.hits"
     scale = sum(len(sequence) for _, sequence in read(targets)) / RESIDUES
     commands = {
-        "phmmer": f"phmmer --cpu 0 -Z {SEQUENCES} -E 0.01 --noali --tblout hits {queries} {targets}",
-        "blastp": f"makeblastdb -in {targets} -dbtype prot && blastp -query {queries} -db {targets} -out hits "
+        "phmmer": f"phmmer --cpu 0 -Z {SEQUENCES} -E 0.01 --noali --tblout {hits} {queries} {targets}",
+        "blastp": f"blastp -query {queries} -db {targets} -out {hits} "
         f"-evalue 0.01 -dbsize {RESIDUES} -max_target_seqs 100000 -outfmt 6",
-        "mmseqs": f"mmseqs easy-search {queries} {targets} hits tmp --threads 1 --max-seqs 100000 -e {0.01 * scale}",
+        "mmseqs": f"mmseqs easy-search {queries} {targets} {hits} {hits}.tmp --threads 1 --max-seqs 100000 -e {0.01 * scale}",
     }
     run(commands[program])
-    lines = [line.split() for line in Path("hits").read_text().splitlines() if not line.startswith("#")]
+    lines = [line.split() for line in Path(hits).read_text().splitlines() if not line.startswith("#")]
     return {frozenset((int(line[0]), int(line[2 if program == "phmmer" else 1]))) for line in lines}
 
 
 def leaks(proteins: list[str], arguments: argparse.Namespace) -> None:
     write("all.fasta", enumerate(proteins))
-    rng, (_, report) = random.Random(0), split("--valid 50 --test 100")
+    rng, (_, report) = random.Random(0), split("--valid 50 --test 100 --threads 2 --audit 0")
     files = {"train": "train.full.fasta", "valid": "valid.fasta", "test": "test.full.fasta"}
     ours = {int(row): name for name, file in files.items() for row, _ in read(f"ours/{file}")}
     train = dict.fromkeys(range(len(proteins)), "train")
@@ -124,9 +126,13 @@ def leaks(proteins: list[str], arguments: argparse.Namespace) -> None:
     # One search each way, of every split's held-out sequences against everything, serves all three.
     held = sorted({row for sets in splits.values() for row, name in sets.items() if name != "train"})
     write("held.fasta", ((row, proteins[row]) for row in held))
+    halves = [write(f"half{index}.fasta", list(enumerate(proteins))[index::2]) for index in range(2)]
+    run("makeblastdb -in all.fasta -dbtype prot && makeblastdb -in held.fasta -dbtype prot")
     rows = [[name] for name in splits]
     for program in ("phmmer", "blastp", "mmseqs"):
-        pairs = stock_hits(program, "held.fasta", "all.fasta") | stock_hits(program, "all.fasta", "held.fasta")
+        with ThreadPoolExecutor(3) as pool:
+            searches = ([program] * 3, ["held.fasta", *halves], ["all.fasta", "held.fasta", "held.fasta"])
+            pairs = set().union(*pool.map(stock_hits, *searches))
         for row, sets in zip(rows, splits.values(), strict=True):
             row.append(sum(len({sets[member] for member in pair if member in sets}) == 2 for pair in pairs))
         print(rows, flush=True)

@@ -28,6 +28,7 @@ def test_the_checkout_lists_the_papers_table_4():
         (CLEAN.replace("\n", "\r\n"), "cp1252"),
         (CLEAN.replace("\n", "\r"), "utf-8"),
         (CLEAN.rstrip(), "utf-8"),
+        (CLEAN.replace("source", "source\tremarks").replace("fasta", "fasta\tfrom the lab"), "utf-8"),
         (CLEAN.replace("\t", ","), "utf-8"),
         (CLEAN.replace("\t", ";"), "utf-8"),
         (CLEAN.replace("\t", "    "), "utf-8"),

@@ -91,3 +91,15 @@ def test_on_real_proteins_the_screened_cascade_finds_all_that_stock_programs_do(
     assert len(stock) > 50
     assert stock <= found
     assert len(found) < 1.2 * len(stock)
+
+
+def test_a_weak_match_that_phmmer_adds_up_over_repeats_is_not_screened_out():
+    unit = protein("unit", 76)
+    # Each has a short piece of the unit, of which some are too weak for Smith-Waterman to pass on.
+    others = [protein(seed, 100) + mutate(unit[20:42], 11, seed) + protein(-seed, 100) for seed in range(1, 150)]
+    repeated, settings = pa.array([unit * 9]), HomologyConfig(stages=["phmmer"])
+    significant = {query for query, _ in evalues(Phmmer(0.01, Z), others, [unit * 9])}
+    pairs, _, _ = score_all(pa.array(others), repeated, lambda _, __, p: p > 0.0011, ONE)
+    assert significant & set(pairs.queries.tolist())
+    assert significant <= set(Cascade(settings, ONE).links(pa.array(others), repeated)["query"].to_pylist())
+    assert significant <= set(Cascade(settings, ONE).links(repeated, pa.array(others))["target"].to_pylist())

@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from plmflow.training.state import State
+
 from support.data import protein
 from support.slurm import running_slurm, wait_until
 from support.workdir import build, current_plan
@@ -94,3 +96,25 @@ def test_several_gpus_get_one_launcher_on_each_node(workdir, slurm, resources, t
     assert next(workdir.path.glob("logs/stable/*")).read_text().count("given a GPU and cannot use it") in range(
         1, 2 * tasks + 1
     )
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_warning_requeues_and_a_cancellation_saves(workdir, slurm, nodes):
+    job = prepare(workdir, 10**6, f"set-resources:\n  stable: {{nodes: {nodes}}}\n")
+
+    def saved_step():
+        return State.load(next(workdir.path.glob("results/store/runs/*/state.safetensors"))).step
+
+    with start_snakemake(workdir, slurm, job) as snakemake:
+        try:
+            wait_until(lambda: steps_logged(workdir), 200)
+            workdir.run("scancel", "--signal=USR1", "1", env=slurm)
+            wait_until(lambda: "Restarts=1" in jobs_of(workdir, slurm)[0])
+            warned_at = saved_step()
+            wait_until(lambda: len(steps_logged(workdir)) > warned_at, 200)
+        finally:
+            workdir.run("scancel", "1", env=slurm)
+        wait_until(lambda: "JobState=CANCELLED" in jobs_of(workdir, slurm)[0])
+        snakemake.kill()
+    assert saved_step() > warned_at
+    assert steps_logged(workdir) == list(range(1, saved_step() + 1))

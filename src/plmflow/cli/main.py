@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -93,4 +94,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     passes_on = words[:1] == ["resume"] and words[1:] not in (["-h"], ["--help"])
     arguments = build_parser().parse_args(words[:1] if passes_on else words, argparse.Namespace(snakemake=words[1:]))
     show_messages()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     sys.exit(exit_status_of(lambda: importlib.import_module(f"plmflow.cli.{arguments.command}").run(arguments)))

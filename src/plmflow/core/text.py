@@ -5,6 +5,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 from plmflow.core.errors import InputError, suggest
@@ -53,7 +54,8 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str]) -> 
                 "a value lies under no column name",
                 f"Keep to the columns {', '.join(filter(None, columns))}.",
             )
-        yield place, {column: cell for column, cell in zip(columns, cells, strict=False) if cell}
+        named = zip(columns, cells, strict=False)
+        yield place, {column: cell for column, cell in named if cell and column in (*required, *optional)}
 
 
 def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
@@ -68,7 +70,8 @@ def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> tuple
 
 def _check_columns(place: str, columns: list[str], required: Sequence[str], optional: Sequence[str]) -> None:
     for column in filter(None, columns):
-        if column not in [*required, *optional]:
+        # A column of the user's own is let be; one that looks like a slip is not.
+        if column not in [*required, *optional] and get_close_matches(column, [*required, *optional], cutoff=0.75):
             raise InputError(place, f"there is no column '{column}'", suggest(column, [*required, *optional]))
         if columns.count(column) > 1:
             raise InputError(place, f"the column '{column}' appears twice", "Keep one.")

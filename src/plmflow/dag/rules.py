@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -30,6 +31,9 @@ class Rules:
         self._site_resources, self._held = site_resources, ExitStack()
         self._is_main_process, self._started = is_main_process, time.time()
         show_messages()
+        if not is_main_process:
+            # Slurm's warning signal reaches every process of a job, and would kill this one before the trainer saves.
+            signal.signal(signal.SIGUSR1, lambda *_: None)
         with _ending_on_errors():
             study = Study.load(overrides) if is_main_process else Study.as_planned()
             self.plan = Plan(study)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -52,6 +53,11 @@ class _Windows:
     sequences: pa.Array
     owners: Indices
 
+    @cached_property
+    def slack(self) -> Indices:
+        """pHMMER adds up a match over a target's repeats, so against seven copies a far weaker one is significant."""
+        return statistics.repeat_counts(self.sequences) ** 2
+
     @classmethod
     def of(cls, sequences: pa.Array) -> "_Windows":
         lengths, step = pc.binary_length(sequences).to_numpy(), WINDOW - WINDOW_OVERLAP
@@ -70,6 +76,7 @@ class Cascade:
 
     def __init__(self, settings: HomologyConfig, allocation: Allocation) -> None:
         self._settings, self._allocation = settings, allocation
+        self._targets: tuple[pa.Array, _Windows] | None = None
         self._searchers: dict[Stage, Searcher] = {
             stage: _SEARCHERS[stage](settings.evalue, settings.db_size) for stage in settings.stages
         }
@@ -113,7 +120,10 @@ class Cascade:
         is_screened: bool,
         is_decisive: Decisive | None,
     ) -> pa.Table:
-        windows = _Windows.of(queries), _Windows.of(targets)
+        # Components are grown by searching the same targets again and again.
+        if self._targets is None or not self._targets[0].equals(targets):
+            self._targets = targets, _Windows.of(targets)
+        windows = _Windows.of(queries), self._targets[1]
         own_scores = [statistics.self_scores(statistics.residue_counts(side.sequences)) for side in windows]
         loosest = max(map(self._edge, stages)) if is_screened else self._edge("smith_waterman")
 
@@ -122,7 +132,8 @@ class Cascade:
             return scores >= np.maximum(_NEAR_COPY_SCORE, _NEAR_COPY_SHARE * smaller)
 
         def keep(row: int, scores: Indices, p_values: Floats) -> NDArray[np.bool_]:
-            return (p_values <= loosest) | is_near_copy(row, slice(None), scores)
+            slack = np.maximum(windows[0].slack[row], windows[1].slack) if is_screened else 1
+            return (p_values <= loosest * slack) | is_near_copy(row, slice(None), scores)
 
         pairs, scores, p_values = score_all(windows[0].sequences, windows[1].sequences, keep, self._allocation)
         is_copy = is_near_copy(pairs.queries, pairs.targets, scores)
@@ -149,7 +160,10 @@ class Cascade:
         """Each search is about the pairs that are within its reach and that none before it has found."""
         is_open = np.ones(len(pairs), bool)
         for stage, is_reversed in _searches(stages):
-            asked = pairs[is_open & (p_values <= self._edge(stage))]
+            edge: Floats | float = self._edge(stage)
+            if stage == "phmmer":
+                edge *= queries.slack[pairs.queries] if is_reversed else targets.slack[pairs.targets]
+            asked = pairs[is_open & (p_values <= edge)]
             if len(asked):
                 found = self._ask(stage, queries, targets, is_reversed, asked)
                 is_open &= ~np.isin(pairs.codes(), Pairs.of(found).codes())

@@ -22,6 +22,8 @@ _GAPPED_RESPONSE = 1.5
 # SEG's trigger: a window of 12 residues with at most 2.2 bits of entropy.
 _WINDOW, _MAX_ENTROPY = 12, 2.2
 
+_WORD, _WORDS_IN_A_REPEAT = 5, 8
+
 _STANDARD = 20
 _SCORES = np.array(MATRIX).astype(np.int64)[:_STANDARD, :_STANDARD]
 _SCORE_VALUES = np.unique(_SCORES)
@@ -59,6 +61,24 @@ def corrected_p_values(scores: Indices, counts: Indices, other_counts: Indices) 
         low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
     rate = np.maximum(0, LAMBDA - _GAPPED_RESPONSE * (UNGAPPED_LAMBDA - low))
     return plain_p_values(scores, lengths * other_lengths, rate)
+
+
+def repeat_counts(sequences: pa.Array) -> Indices:
+    """How many copies of one stretch each sequence holds: the most times that eight different 5-mers all occur."""
+    letters, offsets = unpack_strings(sequences)
+    copies = np.ones(len(sequences), np.int64)
+    if len(letters) >= _WORD:
+        words = sum(
+            letters[at : len(letters) - _WORD + 1 + at].astype(np.int64) - ord("A") << 5 * at for at in range(_WORD)
+        )
+        owners = np.repeat(np.arange(len(sequences)), np.diff(offsets))
+        is_whole = owners[: 1 - _WORD] == owners[_WORD - 1 :]
+        keys, counts = np.unique((owners[: 1 - _WORD] << 5 * _WORD | words)[is_whole], return_counts=True)
+        rows, counts = keys[counts > 1] >> 5 * _WORD, counts[counts > 1]
+        order = np.lexsort((-counts, rows))
+        is_eighth = np.arange(len(rows)) - np.searchsorted(rows, rows) == _WORDS_IN_A_REPEAT - 1
+        copies[rows[is_eighth]] = counts[order][is_eighth]
+    return copies
 
 
 def mask_repeats(sequences: pa.Array) -> pa.Array:
