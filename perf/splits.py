@@ -108,7 +108,8 @@ def stock_hits(program: str, queries: str, targets: str) -> set[frozenset[int]]:
         "phmmer": f"phmmer --cpu 0 -Z {SEQUENCES} -E 0.01 --noali --tblout {hits} {queries} {targets}",
         "blastp": f"blastp -query {queries} -db {targets} -out {hits} "
         f"-evalue 0.01 -dbsize {RESIDUES} -max_target_seqs 100000 -outfmt 6",
-        "mmseqs": f"mmseqs easy-search {queries} {targets} {hits} {hits}.tmp --threads 1 --max-seqs 100000 -e {0.01 * scale}",
+        "mmseqs": f"mmseqs easy-search {queries} {targets} {hits} {hits}.tmp "
+        f"--threads 1 --max-seqs 100000 -e {0.01 * scale}",
     }
     run(commands[program])
     lines = [line.split() for line in Path(hits).read_text().splitlines() if not line.startswith("#")]

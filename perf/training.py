@@ -19,7 +19,7 @@ from plmflow.core.config import ModelConfig, TrainingConfig
 from plmflow.corpus.masking import MaskedBatch, crop_and_mask
 from plmflow.models.alphabet import ALPHABETS, ESM2
 from plmflow.models.checkpoint import build_model
-from plmflow.training.device import claim_device, describe, peak_flops, precision_of
+from plmflow.training.device import claim_device, describe, has_bf16, peak_flops
 from plmflow.training.learner import Learner, flops_of
 from plmflow.training.ranks import Rank
 
@@ -87,7 +87,7 @@ def padded(config: ModelConfig, sequences: int, device: torch.device) -> Callabl
                 ).to(device)
                 for array in (batch.tokens, labels)
             )
-            with precision_of(device):
+            with torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device)):
                 loss = model(inputs.where(inputs >= 0, 1), attention_mask=inputs >= 0, labels=targets).loss
             loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).item()

@@ -65,3 +65,8 @@ def test_the_declared_size_decides_a_weak_match(workdir, capfd):
 def test_bad_flags_exit_2(workdir, capfd, flags, message):
     (workdir.path / "train.fasta").write_text(fasta(RECORDS))
     assert message in plmflow(capfd, "split", "train.fasta", "--out", "out", *flags, status=2).err
+
+
+def test_audit_exits_1_even_if_its_reader_stops_early(workdir):
+    (workdir.path / "a").write_text(fasta((f"name{index}", protein(0, 30)) for index in range(150)))
+    workdir.run("bash", "-o", "pipefail", "-c", "plmflow audit a a --stages smith_waterman | head -1", status=1)

@@ -41,9 +41,15 @@ def run_on():
 def test_a_resumed_run_on_this_device_follows_plain_fp32(run_on, gpus, architecture, settings):
     expected, _ = run_on(0, architecture)
     losses, used = run_on(gpus, architecture, restart_at=15, **settings)
-    assert used == (bool(gpus), bool(gpus))
+    assert used == (bool(gpus), bool(gpus), {torch.bfloat16 if gpus else torch.float32})
     assert expected[-1] < expected[0] - 0.5
     assert losses == pytest.approx(expected, abs=0.05 if gpus else 1e-4)
+
+
+def test_bf16_reaches_attention_through_deepspeed(run_on):
+    losses, (_, _, dtypes) = run_on(0, "amplify", bf16_on_cpu=True, activation_checkpointing=True)
+    assert dtypes == {torch.bfloat16}
+    assert losses == pytest.approx(run_on(0, "amplify")[0], abs=0.05)
 
 
 def test_the_start_up_check_refuses_a_kernel_that_attends_across_proteins(caplog):

@@ -13,6 +13,7 @@ from plmflow.core.contracts import HITS
 from plmflow.core.errors import PlmflowError
 from plmflow.homology.blast import Blast
 from plmflow.homology.cascade import Cascade
+from plmflow.homology.clustering import cluster
 from plmflow.homology.mmseqs import Mmseqs
 from plmflow.homology.phmmer import Phmmer
 from plmflow.homology.programs import read_hits
@@ -103,3 +104,9 @@ def test_a_weak_match_that_phmmer_adds_up_over_repeats_is_not_screened_out():
     assert significant & set(pairs.queries.tolist())
     assert significant <= set(Cascade(settings, ONE).links(pa.array(others), repeated)["query"].to_pylist())
     assert significant <= set(Cascade(settings, ONE).links(repeated, pa.array(others))["target"].to_pylist())
+
+
+def test_mmseqs_copes_with_nothing_but_peptides():
+    peptides = [protein(seed, 7) for seed in range(3)]
+    assert evalues(Mmseqs(0.01, Z), [protein(9)], peptides) == {}
+    assert cluster([pa.array(peptides)], 3, 0.5, ONE).tolist() == [0, 1, 2]

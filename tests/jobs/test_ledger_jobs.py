@@ -1,11 +1,15 @@
 import gzip
 import hashlib
+import os
 import shutil
 
 import pytest
 
 from plmflow.core.errors import InputError
 from plmflow.corpus.manifest import Corpus
+from plmflow.dag import study
+from plmflow.demo.history import Simulator
+from plmflow.demo.mirror import write_release
 
 from support.data import fasta, protein
 from support.server import Server
@@ -74,3 +78,26 @@ def test_a_local_source_that_is_gone_matters_only_when_it_must_be_read(workdir):
     (workdir.path / "1.fasta").write_text(fasta(RECORDS[:4]))
     with pytest.raises(InputError, match=r"2\.fasta: it is gone"):
         summary(workdir, "2")
+
+
+def test_touching_a_large_earlier_source_downloads_no_later_one_again(workdir, tmp_path, monkeypatch):
+    monkeypatch.setattr(study, "_SMALL_FILE_BYTES", 0)
+    with Server(tmp_path / "served") as server:
+        workdir.study({"1": RECORDS[:5]}, sources={"keep_archives": False})
+        workdir.add_release("2", source=server.publish("2.fa", fasta(RECORDS).encode()))
+        before = summary(workdir, "2")
+        os.utime(workdir.path / "1.fasta", (1, 1))
+        assert (summary(workdir, "2"), len(server.starts("2.fa"))) == (before, 1)
+
+
+def test_a_dataset_shares_its_releases_archive(workdir, tmp_path):
+    with Server(tmp_path / "served") as server:
+        archive = write_release(server.root, "2020_01", Simulator().releases(1)[0])
+        datasets = {"coarse": {"release": "2020_01", "database": "uniref50"}}
+        workdir.study({}, sources={"mirrors": [server.url], "keep_archives": False}, datasets=datasets)
+        workdir.add_release("1", release="2020_01")
+        assert summary(workdir, "1")["records"] == 1200
+        build("results/datasets/coarse/summary.json")
+        assert workdir.json("results/datasets/coarse/summary.json")["records"] == 16
+        assert len(server.starts(archive.name)) == 1
+        assert not list(workdir.path.glob("resources/**/*.gz"))

@@ -9,7 +9,8 @@ from plmflow.corpus.masking import crop_and_mask
 from plmflow.models.checkpoint import build_model
 from plmflow.models.encoder import Kernels
 from plmflow.models.packing import Packed
-from plmflow.training.device import claim_device
+from plmflow.training import fast_path
+from plmflow.training.device import claim_device, has_bf16
 from plmflow.training.learner import Learner
 from plmflow.training.ranks import Rank
 
@@ -20,18 +21,26 @@ def small_model(architecture):
     return model
 
 
-def train_briefly(gpus, architecture, restart_at=None, **settings):
-    """Each step's loss on repeats, which are quickly learnt, and which fast kernels were used."""
+def train_briefly(gpus, architecture, restart_at=None, bf16_on_cpu=False, **settings):
+    """Each step's loss on repeats, which are quickly learnt, and how the steps were really computed."""
+    fast_path.has_bf16, dtypes = (lambda _: True) if bf16_on_cpu else has_bf16, set()
     device, config, state, losses = claim_device(Allocation(gpus=gpus)), TrainingConfig(**settings), None, []
     sequences = pa.array([("ACDEFGHIKL" * 9)[: 20 + 4 * index] for index in range(16)])
     for step in range(30):
         if step in (0, restart_at):
             model = small_model(architecture)
             learner = Learner(model, config, device, Rank())
+            model.blocks[-1].get_submodule(
+                "wo" if architecture == "amplify" else "attention_out"
+            ).register_forward_hook(lambda _, inputs, __: dtypes.add(inputs[0].dtype))
             if state:
                 learner.restore(state)
         batch = crop_and_mask(sequences, np.arange(16, dtype=np.uint64) + 16 * step, model.alphabet, 64, 0.15)
         losses.append(learner.accumulate([batch], [1.0]).item())
         learner.engine.step(2e-3)
         state = learner.engine.state(step + 1)
-    return losses, (model.kernels.attend is Packed.attend_in_one_kernel, model.kernels.before is not Kernels().before)
+    is_flash, is_compiled = (
+        model.kernels.attend is Packed.attend_in_one_kernel,
+        model.kernels.before is not Kernels().before,
+    )
+    return losses, (is_flash, is_compiled, dtypes)

@@ -6,6 +6,7 @@ from argparse import Namespace
 
 from plmflow.cli.flags import allocation_from, settings_from
 from plmflow.core.config import HomologyConfig
+from plmflow.core.errors import until_the_reader_stops
 from plmflow.homology.cascade import Cascade
 from plmflow.sources.reader import SourceReader
 from plmflow.splits.audit import cross_matches, in_blocks
@@ -21,11 +22,13 @@ def run(arguments: Namespace) -> None:
     sizes = [sum(map(len, SourceReader([path]))) for path in (arguments.a, arguments.b)]
     log.info("%s", criterion(settings.evalue, settings.db_size, sum(sizes)) + " --db-size changes it.")
     found = 0
-    for a in in_blocks(SourceReader([arguments.a])):
-        for b in in_blocks(SourceReader([arguments.b])):
-            for match in cross_matches(a, b, cascade).to_pylist():
-                print(match["a"], match["b"], match["stage"], f"{match['evalue']:.3g}", sep="\t")
-                found += 1
+    with until_the_reader_stops():
+        for a in in_blocks(SourceReader([arguments.a])):
+            for b in in_blocks(SourceReader([arguments.b])):
+                matches = cross_matches(a, b, cascade).to_pylist()
+                found += len(matches)
+                for match in matches:
+                    print(match["a"], match["b"], match["stage"], f"{match['evalue']:.3g}", sep="\t")
     log.info("%s significant matches among %s pairs", f"{found:,}", f"{sizes[0] * sizes[1]:,}")
     if found:
         sys.exit(1)

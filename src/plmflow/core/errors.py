@@ -5,7 +5,8 @@ import errno
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +38,22 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"{guess}The choices are: {', '.join(choices) or 'none'}."
 
 
+@contextmanager
+def until_the_reader_stops() -> Iterator[None]:
+    """Ends the block quietly when a reader of standard output, such as `head`, has had enough."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python would complain when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def exit_status_of(action: Callable[[], None]) -> int:
     """Run a program's main action, report how it failed if it did, and give its exit status."""
     try:
-        action()
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would complain when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        with until_the_reader_stops():
+            action()
     except PlmflowError as error:
         log.error("%s", error)
         return error.exit_status

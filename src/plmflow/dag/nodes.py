@@ -76,6 +76,11 @@ class Download(Job):
     stored_as: StoredAs
     previous: "Download | None"
 
+    @property
+    def download_folder(self) -> Path:
+        """Shared by the three levels of UniRef, which come in one archive."""
+        return paths.DOWNLOADS / (self.origin if self.locations else f"release-{self.source.release}")
+
     def files(self) -> list[Path]:
         return [Path(file["path"]) for file in self.receipt()["files"]]
 

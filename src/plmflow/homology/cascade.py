@@ -160,10 +160,8 @@ class Cascade:
         """Each search is about the pairs that are within its reach and that none before it has found."""
         is_open = np.ones(len(pairs), bool)
         for stage, is_reversed in _searches(stages):
-            edge: Floats | float = self._edge(stage)
-            if stage == "phmmer":
-                edge *= queries.slack[pairs.queries] if is_reversed else targets.slack[pairs.targets]
-            asked = pairs[is_open & (p_values <= edge)]
+            slack = queries.slack[pairs.queries] if is_reversed else targets.slack[pairs.targets]
+            asked = pairs[is_open & (p_values <= self._edge(stage) * (slack if stage == "phmmer" else 1))]
             if len(asked):
                 found = self._ask(stage, queries, targets, is_reversed, asked)
                 is_open &= ~np.isin(pairs.codes(), Pairs.of(found).codes())

@@ -1,6 +1,7 @@
 """Clustering by identity, with MMseqs2's default rule: 80% of both sequences are covered."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.csv
 
 from plmflow.core.allocation import Allocation
 from plmflow.core.columns import Indices
-from plmflow.homology.mmseqs import create_database, memory_limit, mmseqs
+from plmflow.homology.mmseqs import DECOY, create_database, memory_limit, mmseqs
 from plmflow.homology.programs import scratch_folder
 
 # `linclust` is linear in time, and at high identity finds nearly all that `cluster` does.
@@ -34,7 +35,8 @@ def cluster(batches: Iterable[pa.Array], count: int, identity: float, allocation
     )
     common = ("--threads", allocation.threads, "-v", 1)
     with scratch_folder(allocation) as folder:
-        create_database((pc.utf8_slice_codeunits(batch, 0, _MAX_LENGTH) for batch in batches), folder, "sequences")
+        shortened = (pc.utf8_slice_codeunits(batch, 0, _MAX_LENGTH) for batch in batches)
+        create_database(chain(shortened, [pa.array([DECOY])]), folder, "sequences")
         options = ("--min-seq-id", identity, "--alignment-mode", 3, *memory_limit(allocation), *common)
         mmseqs(folder, program[0], "sequences", "clusters", "work", *program[1:], *options)
         mmseqs(folder, "createtsv", "sequences", "sequences", "clusters", "table", *common)
@@ -43,5 +45,6 @@ def cluster(batches: Iterable[pa.Array], count: int, identity: float, allocation
             read_options=pyarrow.csv.ReadOptions(column_names=["representative", "member"]),
             parse_options=pyarrow.csv.ParseOptions(delimiter="\t"),
         )
+    table = table.filter((pc.field("member") < count) & (pc.field("representative") < count))
     representatives[table["member"].to_numpy()] = table["representative"].to_numpy()
     return representatives

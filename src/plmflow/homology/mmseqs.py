@@ -17,6 +17,8 @@ _OUTPUT = "query,target,evalue,nident,alnlen,qstart,qend,qlen,tstart,tend,tlen"
 # are many, so a smaller database is filled up with X, which matches nothing.
 _MIN_RESIDUES = 1 << 22
 _FILLER_LENGTH = 1 << 14
+# It also fails if no sequence is long enough for a seed, as among peptides, so it always gets one that is.
+DECOY = "WCHMYFNQKPDITRESVGAL" * 2
 
 
 @dataclass(frozen=True)
@@ -36,23 +38,24 @@ class Mmseqs:
     ) -> Iterator[pa.RecordBatch]:
         if len(queries) == 0 or len(targets) == 0:
             return
-        residues = pc.sum(pc.binary_length(targets)).as_py()
+        residues = pc.sum(pc.binary_length(targets)).as_py() + len(DECOY)
         missing = max(0, _MIN_RESIDUES - residues)
         filler = ["X" * min(_FILLER_LENGTH, missing - start) for start in range(0, missing, _FILLER_LENGTH)]
         scale = self.db_size * MEAN_LENGTH / (residues + missing)
         common = ("--threads", allocation.threads, "-v", 1)
         with scratch_folder(allocation) as folder:
             create_database([queries], folder, "queries")
-            create_database([targets, pa.array(filler, pa.string())], folder, "targets")
+            create_database([targets, pa.array([DECOY, *filler])], folder, "targets")
             if pairs is None:
-                self._prefilter(folder, len(targets), allocation)
+                self._prefilter(folder, len(targets) + 1, allocation)
             else:
                 _store_as_candidates(pairs, folder)
             # Without a backtrace, identity is estimated from the score.
             options = ("-a", 1, "-e", self.evalue / scale)
             mmseqs(folder, "align", "queries", "targets", "candidates", "found", *options, *common)
             mmseqs(folder, "convertalis", "queries", "targets", "found", "hits", "--format-output", _OUTPUT, *common)
-            yield from read_hits(folder / "hits", len(queries), len(targets), scale)
+            for hits in read_hits(folder / "hits", len(queries), len(targets) + 1, scale):
+                yield hits.filter(pc.field("target") < len(targets))
 
     def _prefilter(self, folder: Path, target_count: int, allocation: Allocation) -> None:
         mmseqs(

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import locked
 from plmflow.core.documents import Document
@@ -14,7 +13,9 @@ from plmflow.sources.fetch import fetch_file, fetch_release
 
 
 def run(job: Download, study: Study, allocation: Allocation) -> None:
-    with locked(paths.DOWNLOADS / job.origin):
+    if origins.recall(job):
+        _recognise_local_sources(job.previous, study)
+    with locked(job.download_folder):
         files = origins.recall(job)
         if files and job.locations:
             # The same contents may now be at another path.
@@ -22,17 +23,26 @@ def run(job: Download, study: Study, allocation: Allocation) -> None:
                 file if is_url(location) else file | {"path": location}
                 for file, location in zip(files, job.locations, strict=True)
             ]
-        if not files or not (_was_read(job, files) or _need_no_fetching(job, files)):
-            files = _fetch(job, study)
-            origins.require_unchanged(job, study)
-            origins.remember(job, files)
+        if not files or not (origins.was_read(job) or _need_no_fetching(job, files)):
+            files = _fetch_and_remember(job, study)
     job.write_receipt(files=files)
 
 
-def _was_read(job: Download, files: list[Document]) -> bool:
-    if job.stored_as == "collection":
-        return origins.collection_folder(job, files).exists()
-    return bool(origins.built_layer(job) if job.stored_as == "layer" else origins.recall_validation_set(files))
+def _recognise_local_sources(job: Download | None, study: Study) -> None:
+    """An earlier file that was only touched must be known for the same, or this layer would seem not to exist."""
+    while job:
+        if job.locations and not any(map(is_url, job.locations)):
+            with locked(job.download_folder):
+                if not origins.recall(job):
+                    _fetch_and_remember(job, study)
+        job = job.previous
+
+
+def _fetch_and_remember(job: Download, study: Study) -> list[Document]:
+    files = _fetch(job, study)
+    origins.require_unchanged(job, study)
+    origins.remember(job, files)
+    return files
 
 
 def _need_no_fetching(job: Download, files: list[Document]) -> bool:
@@ -42,7 +52,7 @@ def _need_no_fetching(job: Download, files: list[Document]) -> bool:
 
 
 def _fetch(job: Download, study: Study) -> list[Document]:
-    folder, settings, release = paths.DOWNLOADS / job.origin, study.config.sources, job.source.release
+    folder, settings, release = job.download_folder, study.config.sources, job.source.release
     checksums: list[str | None] = [*split_list(job.source.md5)] or [None] * max(1, len(job.locations))
     fetched = [
         fetch_file(location, checksums[index], release, folder / str(index), settings)

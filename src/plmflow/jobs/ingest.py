@@ -2,11 +2,12 @@
 
 import logging
 import shutil
+from pathlib import Path
 
-from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.errors import InputError
 from plmflow.dag.nodes import Download, Ingest
+from plmflow.dag.plan import Plan
 from plmflow.dag.study import Study
 from plmflow.jobs import origins
 from plmflow.ledger.ingest import build_layer
@@ -38,7 +39,14 @@ def run(job: Ingest, study: Study, allocation: Allocation) -> None:
     log.info("%s: %s records, %s new sequences", job.label, f"{layer.records:,}", f"{layer.sequences:,}")
     job.write_receipt(folder=layer.folder)
     if not study.config.sources.keep_archives:
-        shutil.rmtree(paths.DOWNLOADS / download.origin, ignore_errors=True)
+        _drop_unless_needed(download.download_folder, study)
+
+
+def _drop_unless_needed(folder: Path, study: Study) -> None:
+    """A dataset or a split may come from the same archive."""
+    downloads = (job for job in Plan(study).jobs.values() if isinstance(job, Download))
+    if all(origins.was_read(job) for job in downloads if job.download_folder == folder):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _expectations(download: Download) -> Expectations:

@@ -100,6 +100,8 @@ def _start(order: Order, lock: int) -> None:
         "--ntasks",
         nodes,
         "--ntasks-per-node=1",
+        # If one node fails, the others would wait for it on their GPUs.
+        "--wait=60",
         f"--cpus-per-task={allocation.threads}",
     ]
     status = run_all(

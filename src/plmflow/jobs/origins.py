@@ -73,3 +73,12 @@ def recall_validation_set(files: list[Document]) -> Path | None:
 
 def _validation_memory(files: list[Document]) -> Path:
     return paths.ORIGINS / f"validation-{fingerprint([file['md5'] for file in files])}.json"
+
+
+def was_read(download: Download) -> bool:
+    """Whether what is made of this source exists, so that its files are not needed."""
+    if (files := recall(download)) is None:
+        return False
+    if download.stored_as == "collection":
+        return collection_folder(download, files).exists()
+    return bool(built_layer(download) if download.stored_as == "layer" else recall_validation_set(files))

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -49,9 +49,13 @@ class Kernels:
     attend: Callable[[Packed, Tensor, Tensor, Tensor], Tensor] = Packed.attend_plainly
     before: Callable[..., tuple[Tensor, Tensor, Tensor]] = _before_attention
     after: Callable[..., Tensor] = _after_attention
+    in_bf16: bool = False
+    """Of matrix products. Weights, gradients and norms stay in fp32."""
 
     def compiled(self) -> "Kernels":
-        return Kernels(self.attend, torch.compile(self.before, dynamic=True), torch.compile(self.after, dynamic=True))
+        return replace(
+            self, before=torch.compile(self.before, dynamic=True), after=torch.compile(self.after, dynamic=True)
+        )
 
 
 class Encoder(nn.Module):
@@ -91,6 +95,11 @@ class Encoder(nn.Module):
     def forward(self, packed: Packed, selected: Tensor, kernels: Kernels | None = None) -> Tensor:
         """Logits at the selected tokens only."""
         use = kernels or self.kernels
+        # Here, and not around the call: DeepSpeed switches off any autocast that it finds outside the module.
+        with torch.autocast(selected.device.type, torch.bfloat16, enabled=use.in_bf16):
+            return self._logits(packed, selected, use).float()
+
+    def _logits(self, packed: Packed, selected: Tensor, use: Kernels) -> Tensor:
         angles = (packed.positions[:, None] * self.frequencies)[:, None, :]
         cosines, sines = angles.cos().repeat(1, 1, 2), torch.cat([-angles.sin(), angles.sin()], dim=-1)
 

@@ -1,7 +1,6 @@
 """The hardware that a job was given."""
 
 import os
-from contextlib import AbstractContextManager
 
 import torch
 
@@ -38,19 +37,14 @@ def claim_device(allocation: Allocation, local_rank: int = 0) -> torch.device:
     return device
 
 
-def _has_bf16(device: torch.device) -> bool:
+def has_bf16(device: torch.device) -> bool:
     """On most CPUs, and on GPUs before Ampere, it is emulated and slower than fp32."""
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
-def precision_of(device: torch.device) -> AbstractContextManager[object]:
-    """Matrix products in bf16 where it pays. Weights, gradients and norms stay in fp32."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=_has_bf16(device))
-
-
 def describe(device: torch.device) -> str:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
-    return f"{name}, {'bf16' if _has_bf16(device) else 'fp32'}"
+    return f"{name}, {'bf16' if has_bf16(device) else 'fp32'}"
 
 
 def peak_flops(device: torch.device) -> float | None:

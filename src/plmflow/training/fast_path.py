@@ -11,7 +11,7 @@ from plmflow.core.columns import offsets_of
 from plmflow.models.checkpoint import build_model
 from plmflow.models.encoder import Encoder, Kernels
 from plmflow.models.packing import Packed
-from plmflow.training.device import precision_of
+from plmflow.training.device import has_bf16
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +20,8 @@ _TOLERANCE = 0.1
 
 
 def choose_kernels(model: Encoder, device: torch.device, compiles: bool) -> Kernels:
-    kernels = Kernels()
-    if device.type == "cuda":
+    kernels = Kernels(in_bf16=has_bf16(device))
+    if device.type == "cuda" and kernels.in_bf16:
         kernels = checked(
             model, device, kernels, replace(kernels, attend=Packed.attend_in_one_kernel), "FlashAttention"
         )
@@ -29,7 +29,7 @@ def choose_kernels(model: Encoder, device: torch.device, compiles: bool) -> Kern
 
 
 def checked(model: Encoder, device: torch.device, trusted: Kernels, candidate: Kernels, name: str) -> Kernels:
-    """The candidate, if its logits and gradients are the plain path's on two blocks of the model's shape."""
+    """The candidate, if its logits and gradients are plain fp32's on two blocks of the model's shape."""
     probe = build_model(model.config.model_copy(update={"layers": 2}))
     generator = torch.Generator().manual_seed(0)
     for parameter in probe.parameters():
@@ -52,7 +52,6 @@ def checked(model: Encoder, device: torch.device, trusted: Kernels, candidate: K
 def _logits_and_gradients(model: Encoder, kernels: Kernels, device: torch.device) -> tuple[Tensor, Tensor]:
     offsets = offsets_of(np.array([3, 17, 17, 64, 130, 301]))
     tokens = np.random.default_rng(0).integers(len(model.alphabet), size=offsets[-1])
-    with precision_of(device):
-        logits = model(Packed.of(tokens, offsets, device), torch.arange(len(tokens), device=device), kernels).float()
+    logits = model(Packed.of(tokens, offsets, device), torch.arange(len(tokens), device=device), kernels)
     gradients = torch.autograd.grad(logits.square().mean(), list(model.parameters()))
     return logits.detach(), torch.cat([gradient.flatten() for gradient in gradients])

@@ -12,7 +12,6 @@ from plmflow.core.config import TrainingConfig
 from plmflow.corpus.masking import MaskedBatch
 from plmflow.models.encoder import Encoder
 from plmflow.models.packing import Packed, to_device
-from plmflow.training.device import precision_of
 from plmflow.training.engine import Engine
 from plmflow.training.fast_path import choose_kernels
 from plmflow.training.ranks import Rank
@@ -46,9 +45,8 @@ class Learner:
 
     def _loss(self, batch: MaskedBatch, scale: float, module: nn.Module) -> Tensor:
         packed = Packed.of(batch.tokens, batch.offsets, self._device)
-        with precision_of(self._device):
-            logits = module(packed, to_device(batch.selected, self._device))
-        return cross_entropy(logits.float(), to_device(batch.targets, self._device), reduction="sum") * scale
+        logits = module(packed, to_device(batch.selected, self._device))
+        return cross_entropy(logits, to_device(batch.targets, self._device), reduction="sum") * scale
 
 
 def flops_of(model: Encoder, batches: Sequence[MaskedBatch]) -> float:

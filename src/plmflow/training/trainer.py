@@ -73,7 +73,10 @@ class Trainer:
                             self._folder, f"{cause}, and saved at step {self._step}", "Run the same command to go on."
                         )
                 self._step_ended = time.monotonic()
-            self._publish()
+            self._save()
+            if self._rank.is_first:
+                self._publish()
+            self._wait_for_the_first_rank()
 
     def _take_step(self, batches: list[MaskedBatch]) -> tuple[float, bool, bool, bool]:
         weights = [term.weight for term in self._run.terms]
@@ -113,14 +116,14 @@ class Trainer:
         if self._metrics:
             self._metrics.sync()
             state.save(self._folder / STATE)
-        # No rank may exit, and so have the others killed, while the first is still writing.
-        self._rank.sum(torch.zeros(1, device=self._device)).item()
+        self._wait_for_the_first_rank()
         self._saved_at = time.monotonic()
 
+    def _wait_for_the_first_rank(self) -> None:
+        """No rank may exit, and so have the others killed, while the first is still writing."""
+        self._rank.sum(torch.zeros(1, device=self._device)).item()
+
     def _publish(self) -> None:
-        self._save()
-        if not self._rank.is_first:
-            return
         if self._phase.kind == "decay":
             save_checkpoint(self._model, self._folder / CHECKPOINT)
         tools = {name: version(name) for name in ("torch", "deepspeed")} | {"plmflow": __version__}
