@@ -18,7 +18,8 @@ demo: install
 
 test: install
 	@scripts/install-programs.sh tests
-	.venv/bin/pytest --numprocesses 2 --dist loadgroup
+	@# More workers than a small machine has cores: the Slurm tests mostly wait.
+	.venv/bin/pytest --numprocesses 4 --dist loadgroup --durations 10
 
 lint: install
 	.venv/bin/ruff check .

@@ -12,8 +12,6 @@ from support.data import protein
 from support.slurm import running_slurm, wait_until
 from support.workdir import build, current_plan
 
-pytestmark = pytest.mark.xdist_group("slurm training")
-
 
 @pytest.fixture
 def slurm():
