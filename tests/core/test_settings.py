@@ -40,8 +40,16 @@ def test_the_schema_file_is_current():
 
 def test_every_key_is_documented():
     manual, schema = (CHECKOUT / "config/README.md").read_text(), config_schema()
-    keys = {key for section in (schema, *schema["$defs"].values()) for key in section.get("properties", ())}
-    assert [key for key in keys if f"{key}`" not in manual] == []
+
+    def dotted_keys(section, prefix=""):
+        for key, field in section["properties"].items():
+            if "$ref" in field:
+                yield from dotted_keys(schema["$defs"][field["$ref"].rpartition("/")[2]], f"{prefix}{key}.")
+            else:
+                yield prefix + key
+
+    # A validation set has no release; it only inherits the key.
+    assert [key for key in dotted_keys(schema) if f"`{key}`" not in manual] == ["validation.release"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

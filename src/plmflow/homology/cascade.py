@@ -39,7 +39,7 @@ WINDOW, WINDOW_OVERLAP = 10_000, 2_000
 _NEAR_COPY_SHARE, _NEAR_COPY_SCORE = 0.8, 40
 
 # A program is asked only about pairs whose plain P-value is at most (E / database size) ** reach.
-# perf/homology.py measures how far each program's hits really lie from that edge.
+# `perf/homology.py reach` checks that this hides nothing from them.
 REACH: dict[Stage, float] = {"phmmer": 0.3, "mmseqs": 0.55, "blastp": 0.55, "smith_waterman": 1.0}
 
 Decisive = Callable[[Pairs], NDArray[np.bool_]]
