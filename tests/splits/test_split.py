@@ -7,8 +7,9 @@ import pytest
 from plmflow.core.allocation import Allocation
 from plmflow.core.config import SplitSettings
 from plmflow.core.errors import InputError
-from plmflow.homology.cascade import Cascade
+from plmflow.homology.cascade import LINKS, Cascade
 from plmflow.sources.expectations import Expectations
+from plmflow.splits.audit import audit_split, read_audit
 from plmflow.splits.choose import choose
 from plmflow.splits.clusters import clusters_folder, write_clusters
 from plmflow.splits.collection import Collection
@@ -119,6 +120,15 @@ def test_order_threads_and_shards_change_nothing(tmp_path, method):
     eight = prepare(tmp_path / "eight", random.Random(0).sample(records, 100), shard_residues=1500, **settings)
     assert (len(shard_files(one)), len(shard_files(eight))) == (1, 8)
     assert finish(one) == finish(eight, Allocation(threads=2, memory_mb=4000))
+
+
+def test_the_audit_finds_what_a_broken_search_lets_through(tmp_path, monkeypatch):
+    monkeypatch.setattr(Cascade, "links", lambda *_: LINKS.empty_table())
+    split = prepare(tmp_path, family("one", 9, changes=10), valid=2, test=3, **QUICK)
+    finish(split)
+    audit_split(split, ONE)
+    audit = read_audit(split)
+    assert (audit["verdict"], audit["matches"], audit["pairs"]) == ("leaks", 2 * 3 + 2 * 4 + 3 * 4, 26)
 
 
 def test_clusters_do_not_depend_on_the_inputs_order(tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import locked
@@ -21,9 +22,10 @@ _BLOCK_BYTES = 20_000_000
 _MATCHES_LISTED = 100
 
 
-def cross_matches(a: pa.Table, b: pa.Table, cascade: Cascade) -> pa.Table:
+def cross_matches(a: pa.Table, b: pa.Table, cascade: Cascade, unless: pc.Expression | None = None) -> pa.Table:
     """Between two tables of identifiers and sequences."""
     links = cascade.links_without_shortcuts(a["sequence"].combine_chunks(), b["sequence"].combine_chunks())
+    links = links if unless is None else links.filter(~unless)
     names = a["identifier"].take(links["query"]), b["identifier"].take(links["target"])
     return pa.Table.from_arrays([*names, links["stage"], links["evalue"]], schema=MATCHES)
 
@@ -58,9 +60,10 @@ def _audit(split: Split, allocation: Allocation) -> Document:
     if not split.settings.audit:
         return {"verdict": "not run"}
     samples, cascade = {name: _sample(split, name) for name in SETS}, Cascade(split.settings, allocation)
-    held_out = pa.concat_tables([samples["valid"], samples["test"]])
-    pairings = [(held_out, samples["train"]), (samples["valid"], samples["test"])]
-    matches = pa.concat_tables([cross_matches(a, b, cascade) for a, b in pairings])
+    # One search serves all three pairs of sets, since each start of MMseqs2 costs seconds.
+    a, b = (pa.concat_tables([samples[name] for name in names]) for names in (("valid", "test"), ("test", "train")))
+    within_test = (pc.field("query") >= len(samples["valid"])) & (pc.field("target") < len(samples["test"]))
+    matches = cross_matches(a, b, cascade, unless=within_test)
     sizes = {name: read_counts(split)["sets"][name]["records"] for name in SETS}
     checked = {name: len(sample) for name, sample in samples.items()}
     return {
