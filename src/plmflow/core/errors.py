@@ -30,6 +30,11 @@ class InputError(PlmflowError):
     exit_status = 2
 
 
+def first_line(error: Exception) -> str:
+    """Of another library's message, to quote as a cause."""
+    return str(error).strip().partition("\n")[0]
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A remedy for an unknown name: the nearest known one, and all the choices."""
     choices = list(known)

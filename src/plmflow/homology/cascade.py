@@ -58,6 +58,10 @@ class _Windows:
         """pHMMER adds up a match over a target's repeats, so against seven copies a far weaker one is significant."""
         return statistics.repeat_counts(self.sequences) ** 2
 
+    @cached_property
+    def self_scores(self) -> Indices:
+        return statistics.self_scores(statistics.residue_counts(self.sequences))
+
     @classmethod
     def of(cls, sequences: pa.Array) -> "_Windows":
         lengths, step = pc.binary_length(sequences).to_numpy(), WINDOW - WINDOW_OVERLAP
@@ -103,7 +107,7 @@ class Cascade:
         """The same links, each under the first stage in the configured order that finds it."""
         is_final = pc.equal(links["stage"], "identical")
         rest = links.filter(pc.invert(is_final))
-        windows, pairs = (_Windows.of(queries), _Windows.of(targets)), Pairs.of(rest)
+        windows, pairs = self._windows(queries, targets), Pairs.of(rest)
         # A long sequence has several windows, and is left under the stage that found it.
         firsts = [
             np.searchsorted(side.owners, rows)
@@ -120,15 +124,11 @@ class Cascade:
         is_screened: bool,
         is_decisive: Decisive | None,
     ) -> pa.Table:
-        # Components are grown by searching the same targets again and again.
-        if self._targets is None or not self._targets[0].equals(targets):
-            self._targets = targets, _Windows.of(targets)
-        windows = _Windows.of(queries), self._targets[1]
-        own_scores = [statistics.self_scores(statistics.residue_counts(side.sequences)) for side in windows]
+        windows = self._windows(queries, targets)
         loosest = max(map(self._edge, stages)) if is_screened else self._edge("smith_waterman")
 
         def is_near_copy(rows: Indices | int, among: Indices | slice, scores: Indices) -> NDArray[np.bool_]:
-            smaller = np.minimum(own_scores[0][rows], own_scores[1][among])
+            smaller = np.minimum(windows[0].self_scores[rows], windows[1].self_scores[among])
             return scores >= np.maximum(_NEAR_COPY_SCORE, _NEAR_COPY_SHARE * smaller)
 
         def keep(row: int, scores: Indices, p_values: Floats) -> NDArray[np.bool_]:
@@ -144,6 +144,12 @@ class Cascade:
             found = list(self._ask_everything(*windows, stages, pairs))
         scored = (_by_owner(_with_scores(table, pairs, scores), *windows) for table in [*found, copies])
         return _first_of_each([_identical(queries, targets), *scored])
+
+    def _windows(self, queries: pa.Array, targets: pa.Array) -> tuple[_Windows, _Windows]:
+        """The last targets' are kept: growing components and naming stages both come back to them."""
+        if self._targets is None or not self._targets[0].equals(targets):
+            self._targets = targets, _Windows.of(targets)
+        return _Windows.of(queries), self._targets[1]
 
     def _edge(self, stage: Stage) -> float:
         return float((self._settings.evalue / self._settings.db_size) ** REACH[stage])

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from plmflow.core.documents import read_document
+from plmflow.core.parquet import read_by_row_group
 from plmflow.ledger.database import read_parquet
 
 Table = Literal["records", "sequences"]
@@ -66,9 +67,7 @@ class Layer:
     def new_sequences(self) -> Iterator[pa.RecordBatch]:
         """The sequences first seen in this layer, in digest order."""
         for index in range(self.partitions):
-            with pq.ParquetFile(partition_file(self.folder, "sequences", index)) as file:
-                for group in range(file.num_row_groups):
-                    yield from file.read_row_group(group).to_batches()
+            yield from read_by_row_group(partition_file(self.folder, "sequences", index))
 
     def new_sequences_in(self, rows: range) -> pa.Table:
         """Some of `new_sequences`, reading no others' row groups."""

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from plmflow.core.config import ModelConfig
 from plmflow.core.documents import read_document
-from plmflow.core.errors import InputError, PlmflowError
+from plmflow.core.errors import InputError, PlmflowError, first_line
 from plmflow.models.alphabet import ALPHABETS
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
@@ -50,7 +50,7 @@ def _download(name: str, repository: str, folder: str | None, revision: str | No
     except Exception as error:
         raise PlmflowError(
             name,
-            f"it is not a folder here, and the hub did not give it ({str(error).strip().partition(chr(10))[0]})",
+            f"it is not a folder here, and the hub did not give it ({first_line(error)})",
             "Check the name and the network, or download its config.json and model.safetensors to a folder.",
         ) from None
     return Path(files[0]).parent

@@ -14,6 +14,7 @@ from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import build_once
 from plmflow.core.documents import Document, read_document, write_document
 from plmflow.core.errors import InputError
+from plmflow.core.parquet import read_by_row_group
 from plmflow.ledger.database import Connection, connect, fetch_table, read_parquet, stream
 from plmflow.ledger.layer import Partition, partitions_of
 from plmflow.sources.writing import as_fasta, as_tsv
@@ -41,9 +42,7 @@ def read_counts(split: Split) -> Document:
 
 def records_of(split: Split, name: str) -> Iterator[pa.RecordBatch]:
     """A set's records, before clustering, in digest order."""
-    with pq.ParquetFile(sets_folder(split) / f"{name}.parquet") as file:
-        for group in range(file.num_row_groups):
-            yield from file.read_row_group(group).to_batches()
+    return read_by_row_group(sets_folder(split) / f"{name}.parquet")
 
 
 def identifiers_of(headers: pa.Array) -> pa.Array:

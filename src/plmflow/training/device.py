@@ -5,7 +5,7 @@ import os
 import torch
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.errors import PlmflowError
+from plmflow.core.errors import PlmflowError, first_line
 
 # Dense bf16 operations a second, from NVIDIA's data sheets. The first name that fits counts.
 _PEAK_FLOPS = {
@@ -29,7 +29,7 @@ def claim_device(allocation: Allocation, local_rank: int = 0) -> torch.device:
     except (AssertionError, RuntimeError) as error:
         raise PlmflowError(
             f"torch {torch.__version__} on {os.uname().nodename}",
-            f"this job was given a GPU and cannot use it ({str(error).splitlines()[0]})",
+            f"this job was given a GPU and cannot use it ({first_line(error)})",
             "Install the CUDA build with 'make install TORCH=cuda' and check the node's driver, "
             "or set the rule's gpu to 0 to use CPUs.",
         ) from None

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from plmflow.core.columns import offsets_of
+from plmflow.core.errors import first_line
 from plmflow.models.checkpoint import build_model
 from plmflow.models.encoder import Encoder, Kernels
 from plmflow.models.packing import Packed
@@ -43,7 +44,7 @@ def checked(model: Encoder, device: torch.device, trusted: Kernels, candidate: K
         problem = f"is off by {error:.0%}" if error > _TOLERANCE else None
     # Compilers and kernels fail in many ways, and none of them should cost a place in the queue.
     except Exception as failure:
-        problem = f"fails ({str(failure).strip().partition(chr(10))[0]})"
+        problem = f"fails ({first_line(failure)})"
     if problem:
         log.warning("%s %s on this machine, so training goes on without it, more slowly", name, problem)
     return trusted if problem else candidate
