@@ -14,7 +14,7 @@ from scipy.stats import spearmanr
 from plmflow.core.allocation import Allocation
 from plmflow.core.config.benchmarks import PeerConfig
 from plmflow.core.errors import InputError
-from plmflow.demo.benchmarks_peer import database_of
+from plmflow.demo.benchmarks.peer import database_of
 from plmflow.evaluation.benchmark_data import BenchmarkData, Contents, Part
 from plmflow.evaluation.benchmarks import evaluate, read_benchmark
 from plmflow.evaluation.peer import databases, probe

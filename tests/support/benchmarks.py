@@ -10,7 +10,7 @@ import torch
 
 from plmflow.core.config import ModelConfig
 from plmflow.core.errors import PlmflowError
-from plmflow.demo.benchmarks import write_benchmarks
+from plmflow.demo.benchmarks.suite import write_benchmarks
 from plmflow.demo.history import Simulator
 from plmflow.models.checkpoint import build_model, save_checkpoint
 from plmflow.models.files import locate

@@ -5,11 +5,8 @@ import logging
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-
-import torch
 
 from plmflow.cli.flags import allocation_from
 from plmflow.cli.tables import print_table
@@ -20,7 +17,7 @@ from plmflow.domains.annotator import Annotator, Reading
 from plmflow.domains.search import MAX_LENGTH
 from plmflow.domains.states import Family
 from plmflow.sources.reader import SourceReader
-from plmflow.training.device import claim_device
+from plmflow.training.device import claim_device, with_any_gpu
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +27,7 @@ _PROBABILITIES = ["identifier", "family", "position", "residue", "probability"]
 
 def run(arguments: Namespace) -> None:
     _check_flags(arguments)
-    device = claim_device(replace(allocation_from(arguments), gpus=int(torch.cuda.is_available())))
+    device = claim_device(with_any_gpu(allocation_from(arguments)))
     annotator = Annotator(arguments.head, device)
     wanted = {_family_number(text, annotator.families) for text in arguments.family}
     annotated = _annotate(annotator, arguments.fasta)

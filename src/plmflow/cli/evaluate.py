@@ -3,28 +3,27 @@
 import logging
 import shutil
 from argparse import Namespace
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
 import pyarrow as pa
-import torch
 
 from plmflow.cli.flags import allocation_from
 from plmflow.core.atomic import lock_file, locked
 from plmflow.core.config import ValidationConfig
 from plmflow.core.config.benchmarks import BENCHMARK_NAMES, BenchmarksConfig, PeerConfig, ProteinGymConfig
-from plmflow.core.digest import CollectionDigest
+from plmflow.core.digest import name_of_set
 from plmflow.core.documents import Document, write_document
 from plmflow.core.errors import InputError
 from plmflow.corpus.validation_set import distinct_sequences
 from plmflow.evaluation.benchmark_data import BenchmarkData
-from plmflow.evaluation.benchmarks import checkpoint_digest, evaluate, read_benchmark
+from plmflow.evaluation.benchmarks import evaluate, read_benchmark
 from plmflow.evaluation.inference import device_of, load_for_inference
 from plmflow.evaluation.lineages.data import read_lineages
 from plmflow.evaluation.validation import validate
-from plmflow.models.files import locate, read_config
+from plmflow.models.files import checkpoint_digest, locate, read_config
 from plmflow.sources.reader import SourceReader
+from plmflow.training.device import with_any_gpu
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +58,7 @@ def _check_flags(arguments: Namespace) -> None:
 
 
 def _result(arguments: Namespace, work: Path) -> Document:
-    allocation = replace(allocation_from(arguments), gpus=int(torch.cuda.is_available()))
+    allocation = with_any_gpu(allocation_from(arguments))
     config = BenchmarksConfig(
         proteingym=ProteinGymConfig(msa_crop=not arguments.no_msa_crop), peer=PeerConfig(regime=arguments.regime)
     )
@@ -70,14 +69,10 @@ def _result(arguments: Namespace, work: Path) -> Document:
     blocks: Document = {}
     inputs = {"checkpoint": checkpoint_digest(checkpoint)} | {data.name: data.folder.name for data in benchmarks}
     if records:
-        model, sequences, digest = (
-            load_for_inference(checkpoint, allocation),
-            distinct_sequences(records),
-            CollectionDigest(),
-        )
+        model = load_for_inference(checkpoint, allocation)
+        sequences = distinct_sequences(records)
         blocks["validation"] = validate(model, sequences, _SEED, device_of(model))
-        digest.add(sequences)
-        inputs["validation_set"] = digest.hex()[:16]
+        inputs["validation_set"] = name_of_set(sequences)
     for data in benchmarks:
         blocks[data.name] = evaluate(checkpoint, data, config.of(data.name), work / "evaluations", allocation).block()
     simulated = any(data.manifest["simulated"] for data in benchmarks) or _are_simulated(records)

@@ -5,7 +5,6 @@ import logging
 import os
 import sys
 from argparse import Namespace
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -38,12 +37,11 @@ def run(arguments: Namespace) -> None:
         log.info("the model reads %d tokens at most, so each position is scored in such a window", config.max_length)
 
     # Only now, so that a slip in the table is reported at once.
-    import torch
-
     from plmflow.evaluation.inference import load_for_inference
     from plmflow.evaluation.marginals import MaskedMarginals
+    from plmflow.training.device import with_any_gpu
 
-    model = load_for_inference(checkpoint, replace(allocation, gpus=int(torch.cuda.is_available())))
+    model = load_for_inference(checkpoint, with_any_gpu(allocation))
     scores = MaskedMarginals(model).score(sequence, mutants.as_table(listed))
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow([*map(inert, _own_columns(sheet)), _SCORE])

@@ -9,13 +9,13 @@ from pathlib import Path
 from plmflow.cli.flags import allocation_from, settings_from
 from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import locked, replacing
+from plmflow.core.checksums import checksum_of
 from plmflow.core.config import SplitSettings
 from plmflow.core.documents import write_document
 from plmflow.core.errors import InputError
 from plmflow.homology.cascade import Cascade
 from plmflow.homology.programs import require_program
 from plmflow.sources.expectations import Expectations
-from plmflow.sources.transfer import md5_of
 from plmflow.splits.audit import audit_split
 from plmflow.splits.choose import choose
 from plmflow.splits.clusters import CLUSTERED, write_clusters
@@ -64,7 +64,7 @@ def _check_input(path: Path, out: Path) -> None:
 
 
 def _collect(path: Path, work: Path, allocation: Allocation) -> Collection:
-    return Collection.build(work / md5_of(path), [path], "uniref100", Expectations(), allocation)
+    return Collection.build(work / checksum_of(path), [path], "uniref100", Expectations(), allocation)
 
 
 def _publish(split: Split, out: Path) -> None:

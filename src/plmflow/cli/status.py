@@ -9,7 +9,7 @@ from plmflow.dag.nodes import Job, Stable
 from plmflow.dag.plan import Plan
 from plmflow.dag.study import Study
 from plmflow.oversight.pending import is_done, jobs_named, still_needed
-from plmflow.oversight.progress import Progress, progress_of
+from plmflow.oversight.progress import JobProgress, progress_of
 
 
 def run(arguments: Namespace) -> None:
@@ -30,7 +30,7 @@ def _is_older(job: Job) -> bool:
     return job.log.stat().st_mtime <= job.output.stat().st_mtime
 
 
-def _describe(job: Job, progress: Progress) -> list[str]:
+def _describe(job: Job, progress: JobProgress) -> list[str]:
     lines = [f"{progress.state}: {job.message}"]
     if progress.step is not None:
         eta = (

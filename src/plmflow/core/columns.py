@@ -2,9 +2,11 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 
@@ -29,3 +31,7 @@ def offsets_of(lengths: Indices) -> Indices:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def residues_in(sequences: pa.Array | pa.ChunkedArray) -> int:
+    return int(pc.sum(pc.binary_length(sequences)).as_py() or 0)

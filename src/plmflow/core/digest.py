@@ -5,6 +5,8 @@ import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
+from plmflow.core.contracts import SEQUENCES
+
 Words = NDArray[np.uint64]
 
 
@@ -13,6 +15,20 @@ def digest_sequences(sequences: pa.Array) -> tuple[Words, Words]:
     as_bytes = sequences.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
     words = np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, as_bytes)), dtype=">u8").astype(np.uint64)
     return words[0::2].copy(), words[1::2].copy()
+
+
+def in_digest_order(sequences: pa.Array | pa.ChunkedArray) -> pa.Table:
+    """Each sequence once, as `contracts.SEQUENCES`, so that names, order and repeats change nothing."""
+    distinct = sequences.cast(pa.large_string()).unique()
+    hi, lo = digest_sequences(distinct)
+    return pa.Table.from_arrays([hi, lo, distinct], schema=SEQUENCES).take(np.lexsort((lo, hi)))
+
+
+def name_of_set(sequences: pa.Table) -> str:
+    """Of a validation or a test set in digest order. Its stored hits are found by this."""
+    digest = CollectionDigest()
+    digest.add(sequences)
+    return digest.hex()[:16]
 
 
 class CollectionDigest:

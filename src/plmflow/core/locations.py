@@ -3,7 +3,10 @@
 import os
 import re
 from pathlib import Path
+from typing import IO
 from urllib.parse import unquote, urlsplit
+
+from plmflow.core.errors import InputError
 
 UNIPROT_RELEASE = re.compile(r"\d{4}_\d{2}")
 
@@ -24,3 +27,11 @@ def resolve(location: str, folder: Path) -> str:
     if location.lower().startswith("file://"):
         return unquote(urlsplit(location).path)
     return str(folder / os.path.expanduser(location))  # noqa: PTH111 (Path's version raises on an unknown user)
+
+
+def open_input(path: Path) -> IO[bytes]:
+    """A file that the user named, so that a wrong path is bad input and no failure of ours."""
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise InputError(path, f"it cannot be read ({error.strerror})", "Check the path.") from None

@@ -11,7 +11,7 @@ from plmflow.core.config import Label, Source
 from plmflow.core.errors import InputError
 from plmflow.core.locations import UNIPROT_RELEASE
 from plmflow.core.settings import cause_of
-from plmflow.core.text import read_table
+from plmflow.core.typed_table import read_table
 
 REQUIRED_COLUMNS = ("year", "release", "source")
 OPTIONAL_COLUMNS = ("date", "md5", "records")

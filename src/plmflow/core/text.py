@@ -1,24 +1,18 @@
 """Small files that people type, however their editor or spreadsheet saved them."""
 
 import codecs
-import csv
-import io
 import re
-from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
 from pathlib import Path
 
-from plmflow.core.errors import InputError, suggest
+from plmflow.core.errors import InputError
+from plmflow.core.locations import open_input
 
 MAX_BYTES = 16 << 20
 
 
 def read_typed_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
-    except OSError as error:
-        raise InputError(path, f"it cannot be read ({error.strerror})", "Check the path.") from None
+    with open_input(path) as file:
+        data = file.read(max_bytes + 1)
     if len(data) > max_bytes:
         raise InputError(path, f"it is over {max_bytes >> 20} MiB, too large for a file of its kind", "Check the path.")
     return text_of(data, path)
@@ -40,53 +34,3 @@ def decode(data: bytes) -> str:
         return data.decode()
     except UnicodeDecodeError:
         return data.decode("cp1252", errors="backslashreplace")
-
-
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row's place and its cells that are not empty. Titles, comments and blank rows are skipped."""
-    lines = read_typed_text(path).split("\n")
-    header_index, delimiter, columns = _find_header(path, lines, required)
-    _check_columns(f"{path}, line {header_index + 1}", columns, required, optional)
-    for number, line in enumerate(lines[header_index + 1 :], start=header_index + 2):
-        place = f"{path}, line {number}"
-        cells = _split(line, delimiter, len(columns))
-        if not any(cells) or cells[0].startswith("#"):
-            continue
-        if any(cell and (index >= len(columns) or not columns[index]) for index, cell in enumerate(cells)):
-            raise InputError(
-                place,
-                "a value lies under no column name",
-                f"Keep to the columns {', '.join(filter(None, columns))}.",
-            )
-        named = zip(columns, cells, strict=False)
-        yield place, {column: cell for column, cell in named if cell and column in (*required, *optional)}
-
-
-def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
-    for index, line in enumerate(lines):
-        for delimiter in "\t,; ":
-            if delimiter in line:
-                columns = [cell.lower() for cell in _split(line, delimiter, len(line))]
-                if not columns[0].startswith("#") and len(set(columns) & set(required)) >= 2:
-                    return index, delimiter, columns
-    raise InputError(path, "it has no header line", f"Start it with the columns {', '.join(required)}.")
-
-
-def _check_columns(place: str, columns: list[str], required: Sequence[str], optional: Sequence[str]) -> None:
-    for column in filter(None, columns):
-        # A column of the user's own is let be; one that looks like a slip is not.
-        if column not in [*required, *optional] and get_close_matches(column, [*required, *optional], cutoff=0.75):
-            raise InputError(place, f"there is no column '{column}'", suggest(column, [*required, *optional]))
-        if columns.count(column) > 1:
-            raise InputError(place, f"the column '{column}' appears twice", "Keep one.")
-    for column in required:
-        if column not in columns:
-            raise InputError(place, f"the column '{column}' is missing", "Add it to the header.")
-
-
-def _split(line: str, delimiter: str, most_cells: int) -> list[str]:
-    if delimiter == " " or delimiter not in line:
-        # Many editors turn the tab key into spaces.
-        return [cell.strip().strip('"') for cell in line.split(maxsplit=most_cells - 1)] or [""]
-    cells = next(csv.reader(io.StringIO(line), delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip() for cell in cells]

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from plmflow.core.atomic import build_once
+from plmflow.core.columns import residues_in
 from plmflow.core.digest import CollectionDigest
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.fingerprint import fingerprint
@@ -110,4 +111,4 @@ class _PartWriter:
         block, self._held = self._held.slice(0, BLOCK_ROWS), self._held.slice(BLOCK_ROWS)
         self._writer.write_table(block)
         self._rows += len(block)
-        self._residues += pc.sum(pc.binary_length(block["sequence"])).as_py()
+        self._residues += residues_in(block["sequence"])

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from plmflow.core.atomic import build_once
+from plmflow.core.columns import residues_in
 from plmflow.core.contracts import SEQUENCES
 from plmflow.core.digest import CollectionDigest, digest_sequences
 from plmflow.core.documents import read_document, write_document
@@ -46,7 +47,7 @@ class ProteinSet:
                 pq.write_table(shard, draft / shard_name(counts["shards"]), compression="zstd")
                 digest.add(shard)
                 counts["sequences"] += len(shard)
-                counts["residues"] += pc.sum(pc.binary_length(shard["sequence"])).as_py()
+                counts["residues"] += residues_in(shard["sequence"])
                 counts["shards"] += 1
             write_document(draft / _MANIFEST, "labels", {"digest": digest.hex(), **counts})
 

@@ -1,7 +1,6 @@
 """The measurements that only figures need: samples of the ledger, their statistics, and their embeddings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from plmflow.core import paths
@@ -14,32 +13,27 @@ if TYPE_CHECKING:
 ANALYSES = paths.RESULTS / "analyses"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Statistics(Target):
     rule, module = "statistics", "figures.analysis"
     layer: Ingest
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Similarity(Target):
     rule, module = "similarity", "figures.analysis"
     proteins: ReadValidationSet
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Sample(Job):
     rule, module = "sample", "figures.analysis"
     layer: Ingest
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Embed(Job):
     rule, module = "embed", "figures.embed"
     model: Model
     sample: Sample
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Maps(Target):
     rule, module = "maps", "figures.maps"
     sample: Sample

@@ -1,6 +1,5 @@
 """The jobs that score checkpoints on benchmarks. No training run needs any of them."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +17,6 @@ WITH_WIN_RATES: tuple[BenchmarkName, ...] = ("proteingym", "peer", "dgeb")
 COMPOSITION = paths.RESULTS / "validation" / "lineages.json"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class ReadBenchmark(Job):
     rule, module = "benchmark_data", "evaluation.benchmark_data"
     name: BenchmarkName
@@ -27,7 +25,6 @@ class ReadBenchmark(Job):
     proteins: ReadValidationSet | None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Evaluate(Job):
     """A rule for each benchmark, since their costs differ so."""
 
@@ -52,14 +49,12 @@ class Lineages(Evaluate):
     rule = "lineages"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Snapshots(Job):
     rule, module = "snapshots", "evaluation.benchmark"
     run: Decay
     data: ReadBenchmark
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Trajectory(Target):
     rule, module = "trajectory", "evaluation.comparison"
     year: str
@@ -67,7 +62,6 @@ class Trajectory(Target):
     snapshots: Snapshots
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class WinRates(Target):
     rule, module = "win_rates", "evaluation.comparison"
     name: BenchmarkName
@@ -75,7 +69,6 @@ class WinRates(Target):
     """By year and method."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Composition(Target):
     rule, module = "composition", "evaluation.comparison"
     data: ReadBenchmark

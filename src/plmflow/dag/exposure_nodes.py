@@ -1,12 +1,9 @@
 """The kinds of job of the exposure study."""
 
-from dataclasses import dataclass
-
 from plmflow.dag.benchmarks import Evaluate, ReadBenchmark
 from plmflow.dag.nodes import Decay, Download, Ingest, Job, Search, Target
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class ReadQueries(Job):
     """Its folder is a `QuerySet`: a file's proteins, a benchmark's, or a sample of a layer's."""
 
@@ -14,14 +11,12 @@ class ReadQueries(Job):
     source: Download | ReadBenchmark | Ingest
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class FindRelatives(Job):
     rule, module = "exposure_search", "exposure.search"
     queries: ReadQueries
     layer: Ingest
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Tally(Job):
     """It answers for its last release and for every earlier one."""
 
@@ -34,7 +29,6 @@ class Tally(Job):
         return self.searches[0].queries
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Table(Target):
     rule, module = "exposure_table", "exposure.report"
     tally: Tally
@@ -42,14 +36,12 @@ class Table(Target):
     """By year and method. They are not needed, only what they would draw from."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Timeline(Target):
     rule, module = "exposure_timeline", "exposure.report"
     searches: dict[str, list[FindRelatives]]
     """By test set."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class ChooseTemporal(Job):
     """Its folder is a `QuerySet`, whose tasks are the years in which its proteins came."""
 
@@ -58,14 +50,12 @@ class ChooseTemporal(Job):
     """For each later release's candidates, in each release up to the year."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Losses(Job):
     rule, module = "exposure_losses", "exposure.losses"
     run: Decay
     queries: ReadQueries | ChooseTemporal
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Scores(Target):
     rule, module = "exposure_scores", "exposure.scores"
     year: str
@@ -77,7 +67,6 @@ class Scores(Target):
     """For each seed, by test set."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Jump(Target):
     rule, module = "exposure_jump", "exposure.jump"
     years: tuple[str, str]
@@ -89,13 +78,11 @@ class Jump(Target):
     """In either year, for each seed."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class TemporalFasta(Target):
     rule, module = "temporal_fasta", "exposure.temporal"
     chosen: ChooseTemporal
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class TemporalScore(Target):
     rule, module = "temporal_score", "exposure.temporal"
     method: str

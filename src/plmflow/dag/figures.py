@@ -1,7 +1,6 @@
 """The two jobs of every figure and table: results to a TSV, and the TSV to a picture or to LaTeX."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,16 +20,15 @@ Obstacle = tuple[str, str]
 _PACKAGE = Path(__file__).parents[1] / "figures"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Tabulate(Target):
     rule, module = "tabulate", "figures.figure"
     function: str
     """`module:name`, within `figures.data`."""
     sources: Sources
     context: Document
+    of_first_seed: bool
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Draw(Target):
     rule, module = "figure", "figures.figure"
     other_suffixes = (".png",)
@@ -40,7 +38,6 @@ class Draw(Target):
     caption: str
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Typeset(Target):
     rule, module = "table", "figures.figure"
     table: Tabulate
@@ -63,9 +60,10 @@ class Gallery:
         drawing: str = "",
         context: Document | None = None,
         obstacle: Obstacle | None = None,
+        of_first_seed: bool = False,
     ) -> None:
         path, config = paths.RESULTS / "figures" / self._paper / f"{name}.pdf", self._plan.study.config
-        if table := self._tabulate(path, (".pdf", ".png"), data, sources, context or {}, obstacle):
+        if table := self._tabulate(path, (".pdf", ".png"), data, sources, context or {}, obstacle, of_first_seed):
             own_style = self._plan.study.signatures.get(resolve(config.figures.style, Path()))
             looks = [own_style, config.figures.colours, config.own_names(), _code_in("drawing")]
             key = fingerprint(table.key, looks, [release.year for release in self._plan.study.releases])
@@ -95,6 +93,7 @@ class Gallery:
         sources: Sources,
         context: Document,
         obstacle: Obstacle | None,
+        of_first_seed: bool = False,
     ) -> Tabulate | None:
         if obstacle:
             for suffix in (".tsv", *suffixes):
@@ -104,7 +103,9 @@ class Gallery:
         inputs = [(str(job.output), job.key) for job in needs]
         config = self._plan.study.config
         key = fingerprint(inputs, context, config.simulated, len(config.seeds) > 1, _code_in("data"))
-        return self._plan.add(Tabulate(path.stem, key, needs, f"write {tsv}", tsv, data, sources, context))
+        return self._plan.add(
+            Tabulate(path.stem, key, needs, f"write {tsv}", tsv, data, sources, context, of_first_seed)
+        )
 
 
 @cache

@@ -1,6 +1,5 @@
 """The kinds of job in the leakage study."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from plmflow.core.config.leakage import Condition
@@ -8,33 +7,28 @@ from plmflow.dag.nodes import CorpusJob, Download, Job, Model, Stable, Target
 from plmflow.dag.splits import Choose, Report
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class ReadPfam(Job):
     rule, module = "leakage_pfam", "leakage.data"
     profiles: Download
     clans: Download
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Proteins(Job):
     rule, module = "leakage_proteins", "leakage.data"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class StoreProteins(Proteins):
     source: Job
     file_name: str | None
     """Of a FASTA file in the source's folder; None if that is a layer."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class StoreMonitored(Proteins):
     """The validation proteins, as pretraining's metrics read them."""
 
     proteins: StoreProteins
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Share(Job):
     """One of several jobs that fill the same folder."""
 
@@ -42,14 +36,12 @@ class Share(Job):
     count: int
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Label(Share):
     rule, module = "leakage_label", "leakage.data"
     proteins: StoreProteins
     pfam: ReadPfam
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class FindHomologs(Share):
     """Of the test set: among `proteins`, or else among what the split removed."""
 
@@ -59,7 +51,6 @@ class FindHomologs(Share):
     proteins: StoreProteins | None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Mix(CorpusJob):
     rule, module = "leakage_corpus", "leakage.corpus"
     base: StoreProteins
@@ -67,13 +58,11 @@ class Mix(CorpusJob):
     leak: StoreProteins | FindHomologs | None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Augment(Job):
     rule, module = "head_examples", "leakage.head"
     train: Label
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class TrainHead(Job):
     rule, module = "head", "leakage.head"
     examples: Augment
@@ -82,7 +71,6 @@ class TrainHead(Job):
     """None for a published model."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class ScoreHead(Job):
     rule, module = "head_score", "leakage.head_score"
     head: TrainHead
@@ -93,12 +81,10 @@ class ScoreHead(Job):
         return self.folder() / f"{set_name}.parquet"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class LeakageResult(Target):
     rule, module = "leakage_result", "leakage.result"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class ConditionResult(LeakageResult):
     score: ScoreHead
     runs: list[Stable]
@@ -106,23 +92,19 @@ class ConditionResult(LeakageResult):
     checkpoints: list[ScoreHead]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Comparison(LeakageResult):
     scores: dict[str, ScoreHead]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Datasets(LeakageResult):
     labels: dict[str, Label]
     report: Report
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class HomologCount(LeakageResult):
     search: FindHomologs
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Case(Target):
     rule, module = "leakage_case", "leakage.case"
     scores: dict[str, ScoreHead]

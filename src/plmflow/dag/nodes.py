@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, dataclass_transform
 
 from plmflow.core import paths
 from plmflow.core.atomic import write_if_changed
@@ -17,8 +17,15 @@ from plmflow.training.phase import Phase
 StoredAs = Literal["layer", "validation_set", "collection"]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Job:
+@dataclass_transform(frozen_default=True, eq_default=False)
+class _Node:
+    """Every subclass is a frozen dataclass. Comparing or printing one field by field would walk the whole graph."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False, repr=False)(cls)
+
+
+class Job(_Node):
     """Its key covers the settings that act on it and the keys of what it needs. Equal keys are one job."""
 
     rule: ClassVar[str]
@@ -67,7 +74,6 @@ class Job:
         write_document(self.output, "receipt", plain)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Target(Job):
     """A job whose output has a public, fixed path. A stamp that holds its key tells Snakemake of a change."""
 
@@ -94,7 +100,6 @@ class Target(Job):
         return self.path.exists() and mark.exists() and mark.read_text().strip() == self.key
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Download(Job):
     rule, module = "download", "data.download"
     source: Source
@@ -114,7 +119,6 @@ class Download(Job):
         return [Path(file["path"]) for file in self.receipt()["files"]]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Ingest(Job):
     rule, module = "ingest", "data.ingest"
     download: Download
@@ -125,19 +129,16 @@ class Ingest(Job):
         return [*self.parent.history, self] if self.parent else [self]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Summary(Target):
     rule, module = "summary", "data.summary"
     layer: Ingest
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class ReadValidationSet(Job):
     rule, module = "validation_set", "data.validation_set"
     download: Download
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Search(Job):
     rule, module = "decontaminate", "data.decontaminate"
     layer: Ingest
@@ -157,14 +158,12 @@ class PlannedLesson:
         return replace(self.lesson, recipe=self.lesson.recipe.with_values(self.chooser.receipt()["values"]))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class CorpusJob(Job):
     """Its receipt has a corpus's `folder`, and the `tools` that made it."""
 
     set_name: str
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class BuildCorpus(CorpusJob):
     rule, module = "corpus", "data.corpus"
     set_name: SetName
@@ -178,7 +177,6 @@ class BuildCorpus(CorpusJob):
     """The term whose `record_weight` applies."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class StartingWeights(Job):
     rule, module = "starting_weights", "training.starting_weights"
     name: str
@@ -187,7 +185,6 @@ class StartingWeights(Job):
         return self.folder()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Stable(Job):
     rule, module = "stable", "training.train"
     phase: Phase
@@ -200,7 +197,6 @@ class Stable(Job):
     """Its folder is a validation set, only for the metrics."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Decay(Stable):
     rule = "decay"
 
@@ -212,21 +208,18 @@ class Decay(Stable):
 Model = Decay | StartingWeights
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Validate(Job):
     rule, module = "validate", "evaluation.validate"
     run: Decay
     proteins: ReadValidationSet
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class ValidatePublished(Job):
     rule, module = "validate", "evaluation.validate"
     weights: StartingWeights
     proteins: ReadValidationSet
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Result(Target):
     rule, module = "result", "evaluation.result"
     heading: Document
@@ -239,7 +232,6 @@ class Result(Target):
     """For each seed, the benchmarks."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Reference(Target):
     rule, module = "result", "evaluation.result"
     validation: ValidatePublished

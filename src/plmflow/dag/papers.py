@@ -1,6 +1,8 @@
 """Every figure and table of the two papers, and the results that each is made from."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING
 
 from plmflow.core import paths
@@ -108,59 +110,37 @@ def _benchmarks(plan: "Plan", gallery: Gallery) -> None:
         "trajectories": [benchmarks.trajectory_of(plan, *entry) for entry in plan.compared],
         "references": compared["references"],
     }
-    for name, caption, data, drawing in (
-        (
-            "fig11",
-            "The best ProteinGym Spearman among each year's snapshots.",
-            "best_of_each_year",
-            "best_of_each_year",
-        ),
-        ("fig12", "ProteinGym's Spearman at every snapshot.", "trajectories", "trajectories"),
-        ("fig13", "ProteinGym's Spearman over the snapshots after the first year.", "later_years", "distributions"),
-    ):
-        gallery.figure(
-            name,
-            caption,
-            f"methods:{data}",
-            snapshots,
-            drawing=f"methods:{drawing}",
-            context=context,
-            obstacle=obstacle,
-        )
+    of_snapshots = partial(gallery.figure, sources=snapshots, context=context, obstacle=obstacle, of_first_seed=True)
+    of_snapshots("fig11", "The best ProteinGym Spearman among each year's snapshots.", "methods:best_of_each_year")
+    of_snapshots("fig12", "ProteinGym's Spearman at every snapshot.", "methods:trajectories")
+    caption = "ProteinGym's Spearman over the snapshots after the first year."
+    of_snapshots("fig13", caption, "methods:later_years", drawing="methods:distributions")
+
     rates = {"win_rates": [benchmarks.win_rates_of(plan, name) for name in ("peer", "dgeb") if not unless(name)]}
     obstacle = unless("peer") and unless("dgeb")
-    gallery.figure(
-        "fig6", "Win rates on PEER and DGEB, for the first seed.", "methods:win_rates", rates, obstacle=obstacle
-    )
+    caption = "Win rates on PEER and DGEB, for the first seed."
+    gallery.figure("fig6", caption, "methods:win_rates", rates, obstacle=obstacle, of_first_seed=True)
     for name, benchmark in (("fig14", "peer"), ("fig15", "dgeb")):
         caption, data = f"Every task of {benchmark.upper()}.", f"methods:{benchmark}_tasks"
         gallery.figure(name, caption, data, compared, drawing="methods:tasks", obstacle=unless(benchmark))
     caption = "Validation perplexity by lineage, for the first seed."
-    gallery.figure("fig18", caption, "methods:perplexity_by_lineage", own, obstacle=unless("lineages"))
+    gallery.figure(
+        "fig18", caption, "methods:perplexity_by_lineage", own, obstacle=unless("lineages"), of_first_seed=True
+    )
 
 
 def _experiments(plan: "Plan", gallery: Gallery) -> None:
-    for name, caption, drawing, results, key in (
-        ("fig3", "Models trained on the intersection of two releases.", "intersections", plan.intersections, "years"),
-        (
-            "fig20",
-            "An intersection and its two releases, with a larger model.",
-            "large_model",
-            plan.large_model,
-            "large_pair",
-        ),
-    ):
+    def grid(name: str, caption: str, drawing: str, results: Sequence[Job], key: str) -> None:
         obstacle = None if results else ("it has no models", f"In {paths.CONFIG}, set intersections.{key}.")
-        gallery.figure(
-            name,
-            caption,
-            "methods:intersections",
-            {"results": results},
-            drawing=f"experiments:{drawing}",
-            obstacle=obstacle,
-        )
-    caption, sources = "The first task under either schedule, for the first seed.", {"results": plan.schedules}
-    gallery.figure("fig19", caption, "methods:schedules", sources, drawing="experiments:schedules")
+        gallery.figure(name, caption, "methods:intersections", {"results": results}, drawing=drawing, obstacle=obstacle)
+
+    caption = "Models trained on the intersection of two releases."
+    grid("fig3", caption, "experiments:intersections", plan.intersections, "years")
+    caption = "An intersection and its two releases, with a larger model."
+    grid("fig20", caption, "experiments:large_model", plan.large_model, "large_pair")
+    caption = "The first task under either schedule, for the first seed."
+    sources = {"results": plan.schedules}
+    gallery.figure("fig19", caption, "methods:schedules", sources, drawing="experiments:schedules", of_first_seed=True)
 
 
 def _leakage(plan: "Plan", gallery: Gallery) -> None:

@@ -4,7 +4,7 @@ The graph is fixed beforehand, and only the values are found as it runs. A trial
 paused, so a finalist resumes its trial and the winner's runs are the tuned method's.
 """
 
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, fields, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -20,13 +20,11 @@ if TYPE_CHECKING:
     from plmflow.dag.plan import Plan
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Trial(Stable):
     rule, module = "trial", "training.trial"
     pause_at: int
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Propose(Job):
     rule, module = "choose", "training.search"
     ranges: dict[str, Range]
@@ -35,21 +33,18 @@ class Propose(Job):
     """Empty for a random draw."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Promote(Job):
     rule, module = "choose", "training.search"
     trials: list[Trial]
     place: int
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Winner(Job):
     rule, module = "choose", "training.search"
     trials: list[Trial]
     finalists: list[tuple[Promote, Validate]]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class SearchReport(Target):
     rule, module = "search_report", "training.search"
     winner: Winner

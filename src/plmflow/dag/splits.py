@@ -1,6 +1,5 @@
 """The jobs of a named split."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from plmflow.core import paths
@@ -12,7 +11,6 @@ if TYPE_CHECKING:
     from plmflow.dag.plan import Plan
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Choose(Job):
     rule, module = "split_choose", "data.split"
     config: SplitConfig
@@ -20,33 +18,28 @@ class Choose(Job):
     """The input, then the user's own test set if there is one."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Filter(Job):
     rule, module = "split_filter", "data.split"
     choice: Choose
     index: int
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Write(Job):
     rule, module = "split_write", "data.split"
     choice: Choose
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Cluster(Job):
     rule, module = "split_cluster", "data.split"
     choice: Choose
     set_name: str
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Audit(Job):
     rule, module = "split_audit", "data.split"
     choice: Choose
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Report(Target):
     rule, module = "split_report", "data.split"
     choice: Choose

@@ -7,6 +7,7 @@ from plmflow.core.errors import InputError
 from plmflow.core.locations import is_url
 from plmflow.dag import nodes
 from plmflow.dag.plan import Plan
+from plmflow.ledger.files import MANIFEST, REJECTED
 
 
 def drop_false_receipts(plan: Plan) -> None:
@@ -49,10 +50,10 @@ def require_nothing_set_aside(plan: Plan, job: nodes.Job) -> None:
     """`ledger.malformed` is in no key, so going back to `refuse` runs no job that would notice."""
     if not isinstance(job, nodes.Ingest) or plan.study.config.ledger.malformed != "refuse" or not job.output.exists():
         return
-    if rejected := read_document(job.folder() / "layer.json", "layer")["rejected"]:
-        raise has_rejected(job.folder(), job.label, rejected)
+    if rejected := read_document(job.folder() / MANIFEST, "layer")["rejected"]:
+        raise rejected_records_error(job.folder(), job.label, rejected)
 
 
-def has_rejected(layer: Path, label: str, count: int) -> InputError:
+def rejected_records_error(layer: Path, label: str, count: int) -> InputError:
     cause = f"{label} has the {count:,} malformed records listed here"
-    return InputError(layer / "rejected.tsv", cause, "Correct them, or set 'ledger.malformed: set_aside'.")
+    return InputError(layer / REJECTED, cause, "Correct them, or set 'ledger.malformed: set_aside'.")

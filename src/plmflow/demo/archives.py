@@ -19,12 +19,19 @@ def csv_of(rows: Sequence[Mapping[str, object]]) -> bytes:
     return text.getvalue().encode()
 
 
-def write_tar(path: Path, files: Mapping[str, bytes]) -> None:
-    with gzip.GzipFile(path, "wb", mtime=0) as packed, tarfile.open(fileobj=packed, mode="w") as archive:
+def tar_of(files: Mapping[str, bytes], layout: int = tarfile.DEFAULT_FORMAT) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=layout) as archive:
         for name, contents in files.items():
             member = tarfile.TarInfo(name)
             member.size = len(contents)
             archive.addfile(member, io.BytesIO(contents))
+    return buffer.getvalue()
+
+
+def write_tar(path: Path, files: Mapping[str, bytes]) -> None:
+    with gzip.GzipFile(path, "wb", mtime=0) as packed:
+        packed.write(tar_of(files))
 
 
 def write_zip(path: Path, files: Mapping[str, bytes]) -> None:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from plmflow.demo.benchmarks import write_benchmarks
+from plmflow.demo.benchmarks.suite import write_benchmarks
+from plmflow.demo.benchmarks.taxonomy import validation_header
 from plmflow.demo.history import Simulator
 from plmflow.demo.mirror import write_mirror
 from plmflow.demo.pfam import write_leakage_data
-from plmflow.demo.taxonomy import validation_header
 
 
 def write_demo_data(folder: Path) -> None:

@@ -10,27 +10,8 @@ from itertools import count
 RESIDUES = "LAGVSERTIDPKQNFYMHWC"
 # Roughly Swiss-Prot's composition, in percent.
 FREQUENCIES = (
-    9.7,
-    8.3,
-    7.1,
-    6.9,
-    6.6,
-    6.7,
-    5.5,
-    5.4,
-    5.9,
-    5.5,
-    4.7,
-    5.8,
-    3.9,
-    4.1,
-    3.9,
-    2.9,
-    2.4,
-    2.3,
-    1.1,
-    1.4,
-)
+    9.7, 8.3, 7.1, 6.9, 6.6, 6.7, 5.5, 5.4, 5.9, 5.5, 4.7, 5.8, 3.9, 4.1, 3.9, 2.9, 2.4, 2.3, 1.1, 1.4,
+)  # fmt: skip
 
 FAMILIES = 16
 FIRST_RELEASE_SIZE = 1200

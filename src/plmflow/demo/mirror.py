@@ -2,11 +2,11 @@
 
 import gzip
 import hashlib
-import io
 import tarfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from plmflow.demo.archives import tar_of
 from plmflow.demo.history import Protein, Simulator
 from plmflow.sources.uniprot import archived_path
 
@@ -87,10 +87,4 @@ def _entry(level: int, protein: Protein) -> str:
 
 
 def _tar(files: Mapping[str, bytes]) -> bytes:
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
-        for name, contents in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(contents)
-            archive.addfile(member, io.BytesIO(contents))
-    return buffer.getvalue()
+    return tar_of(files, tarfile.GNU_FORMAT)

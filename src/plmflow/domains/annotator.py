@@ -9,11 +9,12 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from plmflow.core.columns import Floats
+from plmflow.core.gathering import gathered
 from plmflow.domains.decoder import Call, candidate_families, decode
 from plmflow.domains.embedding import embed
 from plmflow.domains.head import StoredHead
 from plmflow.domains.states import classes_of
-from plmflow.domains.transitions import Floats
 from plmflow.models.encoder import Kernels
 from plmflow.models.packing import to_device
 
@@ -38,7 +39,7 @@ class Annotator:
             yield Reading(decode(*self.emissions(features), self.transitions), features)
 
     def features(self, sequences: Iterable[str]) -> Iterator[Tensor]:
-        for batch in _in_batches(sequences):
+        for batch in gathered(sequences, len, _RESIDUES_AT_ONCE):
             whole = np.ones(len(batch), bool)
             embeddings = embed(self.encoder, pa.array(batch), whole, whole, Kernels())
             yield from self._head.features(embeddings).split(list(map(len, batch)))
@@ -54,14 +55,3 @@ class Annotator:
         classes = to_device(classes_of(np.array(families, np.int64)), self._device)
         each = self._head.probabilities_of(reading.features, classes).double().cpu().numpy().T
         return np.vstack([each[:1], each[1:].reshape(len(families), 3, each.shape[1]).sum(axis=1)])
-
-
-def _in_batches(sequences: Iterable[str]) -> Iterator[list[str]]:
-    batch, residues = [], 0
-    for sequence in sequences:
-        batch.append(sequence)
-        if (residues := residues + len(sequence)) >= _RESIDUES_AT_ONCE:
-            yield batch
-            batch, residues = [], 0
-    if batch:
-        yield batch

@@ -3,12 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from plmflow.core.chance import random_fractions, random_words
-from plmflow.core.columns import Indices
-
-Floats = NDArray[np.float64]
+from plmflow.core.columns import Floats, Indices
 
 REPLICATES = 5000
 

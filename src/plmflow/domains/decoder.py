@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plmflow.core.columns import Indices
+from plmflow.core.columns import Floats, Indices
 from plmflow.core.documents import Document
 from plmflow.domains import lattice
 from plmflow.domains.segments import Segment, segments_of
 from plmflow.domains.states import NONE, START, STOP, Domain, Family
-from plmflow.domains.transitions import Floats, Transitions
+from plmflow.domains.transitions import Transitions
 
 # Bounds the decoder's memory. Only a head that is nearly untrained names so many in one protein.
 MOST_FAMILIES = 512

@@ -10,18 +10,18 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, linear, relu
 from torch.utils.checkpoint import checkpoint
 
-from plmflow.core.atomic import replacing
 from plmflow.core.documents import read_document, write_document
-from plmflow.core.errors import InputError, PlmflowError, first_line
+from plmflow.core.errors import InputError, first_line
 from plmflow.domains.states import Family, class_count
 from plmflow.domains.transitions import TRANSITIONS, Transitions
 from plmflow.models.checkpoint import load_checkpoint
 from plmflow.models.encoder import Encoder
+from plmflow.models.tensors import copied_to_cpu, write_tensors
 
 MANIFEST, WEIGHTS = "head.json", "head.safetensors"
 
@@ -105,13 +105,7 @@ class StoredHead:
 
 
 def save_head(folder: Path, head: Head, encoder: Path, families: Sequence[Family], transitions: Transitions) -> None:
-    # Copies, since under ZeRO all the parameters are views of one buffer.
-    weights = {name: tensor.to("cpu", copy=True) for name, tensor in head.state_dict().items()}
-    try:
-        with replacing(folder / WEIGHTS) as draft:
-            save_file(weights, draft)
-    except SafetensorError as error:
-        raise PlmflowError(folder, f"it cannot be written ({error})", "Free disk space and run again.") from None
+    write_tensors(folder / WEIGHTS, copied_to_cpu(head.state_dict()))
     transitions.save(folder)
     manifest = {
         "encoder": os.path.relpath(encoder.resolve(), folder.resolve()),

@@ -10,9 +10,9 @@ from typing import TypeVar, cast
 import numba
 import numpy as np
 
-from plmflow.core.columns import Indices
+from plmflow.core.columns import Floats, Indices
 from plmflow.domains.states import MIDDLE, NONE, START, STOP
-from plmflow.domains.transitions import Chain, Floats
+from plmflow.domains.transitions import Chain
 
 # Rows are rescaled at every residue, and with this floor no state that matters can underflow.
 EMISSION_FLOOR = 1e-40

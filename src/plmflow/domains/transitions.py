@@ -12,10 +12,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from plmflow.core.atomic import replacing
-from plmflow.core.columns import Indices, offsets_of
+from plmflow.core.columns import Floats, Indices, offsets_of
 from plmflow.domains.states import MIDDLE, NONE, START, STOP, Family, classes_of
-
-Floats = NDArray[np.float64]
 
 TRANSITIONS = "transitions.parquet"
 

@@ -12,9 +12,8 @@ from plmflow.core.documents import Document, read_document, write_document
 from plmflow.core.fingerprint import fingerprint
 from plmflow.evaluation import PROTOCOL_VERSION
 from plmflow.evaluation.benchmark_data import BenchmarkData
-from plmflow.evaluation.folders import checksum_of
 from plmflow.evaluation.journal import Journal
-from plmflow.models.files import WEIGHTS, read_config
+from plmflow.models.files import checkpoint_digest
 
 _SCORES = "scores.json"
 
@@ -31,10 +30,6 @@ class Evaluation:
 def read_benchmark(name: BenchmarkName, source: Path, root: Path) -> BenchmarkData:
     """Any but `lineages`, which needs the validation proteins too."""
     return BenchmarkData.store(name, source, importlib.import_module(f"plmflow.evaluation.{name}.data").read, root)
-
-
-def checkpoint_digest(checkpoint: Path) -> str:
-    return fingerprint(checksum_of(checkpoint / WEIGHTS, "md5"), read_config(checkpoint).shape())
 
 
 def evaluate(

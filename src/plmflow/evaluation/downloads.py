@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
+from plmflow.core.checksums import checksum_of
 from plmflow.core.config import SourcesConfig
 from plmflow.core.config.benchmarks import BenchmarkName
 from plmflow.core.errors import PlmflowError
 from plmflow.evaluation.dgeb import tasks as dgeb
 from plmflow.evaluation.dgeb.data import TABLE_SUFFIXES
-from plmflow.evaluation.folders import checksum_of, plain_name
+from plmflow.evaluation.folders import plain_name
 from plmflow.evaluation.lineages import taxonomy
 from plmflow.evaluation.peer import tasks as peer
 from plmflow.evaluation.proteingym import data as proteingym

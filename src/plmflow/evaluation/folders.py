@@ -1,11 +1,11 @@
 """Finding a publisher's files in a folder, however they were unpacked or compressed."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from plmflow.core.errors import InputError
+from plmflow.core.locations import open_input
 from plmflow.core.spreadsheet import MAX_BYTES, Sheet
 from plmflow.core.text import text_of
 from plmflow.sources.containers import Stream, unwrap
@@ -37,11 +37,7 @@ def plain_name(path: Path) -> str:
 
 def streams_of(path: Path, wanted: Callable[[str], bool] = lambda _: True) -> Iterator[Stream]:
     """The file itself, decompressed, or the members of an archive whose names are wanted."""
-    try:
-        file = path.open("rb")
-    except OSError as error:
-        raise InputError(path, f"it cannot be read ({error.strerror})", "Check the path.") from None
-    with file:
+    with open_input(path) as file:
         yield from unwrap(file, path, lambda name: not name.startswith(".") and wanted(name))
 
 
@@ -61,8 +57,3 @@ def sheet_of(source: Path | Stream, required: Sequence[str]) -> Sheet:
         if not stream.file_name:
             return sheet_of(stream, required)
     raise InputError(source, "it is a workbook or an archive, not a table", "Save it as CSV.")
-
-
-def checksum_of(path: Path, algorithm: str) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()

@@ -11,8 +11,8 @@ from plmflow.core.atomic import build_once
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.fingerprint import fingerprint
 from plmflow.evaluation import PROTOCOL_VERSION
-from plmflow.evaluation.benchmarks import checkpoint_digest
 from plmflow.exposure.queries import QuerySet
+from plmflow.models.files import checkpoint_digest
 
 _MANIFEST, _TABLE = "losses.json", "losses.parquet"
 _NO_LOSSES = pa.schema([("loss", pa.float64()), ("masked_tokens", pa.int64()), ("correct", pa.int64())]).empty_table()

@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from plmflow.core.atomic import build_once
-from plmflow.core.contracts import SEQUENCES
-from plmflow.core.digest import CollectionDigest, digest_sequences
+from plmflow.core.digest import in_digest_order, name_of_set
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
@@ -37,9 +36,7 @@ class QuerySet:
         listed = list(islice(members, MAX_RECORDS + 1))
         if len(listed) > MAX_RECORDS:
             raise InputError(place, f"it has over {MAX_RECORDS:,} proteins", "Use a sample of it.")
-        texts = pa.array([sequence for _, _, sequence in listed], pa.large_string()).unique()
-        hi, lo = digest_sequences(texts)
-        sequences = pa.Table.from_arrays([hi, lo, texts], schema=SEQUENCES).take(np.lexsort((lo, hi)))
+        sequences = in_digest_order(pa.array([sequence for _, _, sequence in listed], pa.large_string()))
         rows = {sequence: row for row, sequence in enumerate(sequences["sequence"].to_pylist())}
         columns = [[member[0] for member in listed], [member[1] for member in listed], [rows[m[2]] for m in listed]]
         return cls(pa.table(columns, schema=_MEMBERS), sequences)
@@ -62,9 +59,7 @@ class QuerySet:
     @property
     def digest(self) -> str:
         """As a validation set's, so that equal sets have the same stored hits under any names and in any order."""
-        digest = CollectionDigest()
-        digest.add(self.sequences)
-        return digest.hex()[:16]
+        return name_of_set(self.sequences)
 
     def digests(self) -> pa.Table:
         """`row`, `query_hi` and `query_lo`, to join with hits."""

@@ -8,13 +8,13 @@ from plmflow.exposure.criteria import Criteria
 from plmflow.exposure.queries import QuerySet
 from plmflow.homology import cascade_searcher, hit_store
 from plmflow.homology.mmseqs import Mmseqs
-from plmflow.homology.searcher import Searcher
+from plmflow.homology.searcher import StoredSearcher
 from plmflow.ledger.layer import Layer
 
 
 def search_layer(queries: QuerySet, layer: Layer, criteria: Criteria, allocation: Allocation) -> Path:
     """Gives the folder of hits, which is filled unless that has been done."""
-    searcher: Searcher
+    searcher: StoredSearcher
     if criteria.search == "cascade":
         searcher = cascade_searcher.CascadeSearcher(HomologyConfig(evalue=criteria.evalue, db_size=criteria.db_size))
         shard_residues = cascade_searcher.SHARD_RESIDUES

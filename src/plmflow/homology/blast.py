@@ -1,7 +1,7 @@
 """BLASTp, with its default scoring and composition adjustment."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -25,9 +25,6 @@ _PRELIMINARY_SLACK = 1000
 class Blast:
     evalue: float
     db_size: int
-
-    def settings(self) -> dict[str, object]:
-        return {"program": "blastp", **asdict(self)}
 
     def version(self) -> str:
         return run_program(["blastp", "-version"]).split()[1]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.columns import Indices
+from plmflow.core.columns import Floats, Indices
 from plmflow.core.config import HomologyConfig, Stage
 from plmflow.homology import statistics
 from plmflow.homology.blast import Blast
@@ -19,7 +19,6 @@ from plmflow.homology.phmmer import Phmmer
 from plmflow.homology.programs import require_program
 from plmflow.homology.searcher import Pairs, Searcher
 from plmflow.homology.smith_waterman import SmithWaterman, score_all
-from plmflow.homology.statistics import Floats
 
 # A row for each homologous pair. `score` is its plain Smith-Waterman score, where that was needed.
 LINKS = pa.schema(

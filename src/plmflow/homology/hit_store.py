@@ -11,11 +11,13 @@ import pyarrow.parquet as pq
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import locked, remove_drafts, replacing
+from plmflow.core.columns import residues_in
 from plmflow.core.contracts import HITS, SEQUENCES
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.fingerprint import fingerprint
+from plmflow.core.gathering import gathered
 from plmflow.core.messages import Progress
-from plmflow.homology.searcher import Searcher
+from plmflow.homology.searcher import StoredSearcher
 
 MANIFEST = "hits.json"
 SHARD_RESIDUES = 1_000_000_000
@@ -26,13 +28,13 @@ _STORED = pa.schema(
 )
 
 
-def hits_folder(queries_digest: str, searcher: Searcher, layer_name: str) -> Path:
+def hits_folder(queries_digest: str, searcher: StoredSearcher, layer_name: str) -> Path:
     return paths.HITS / queries_digest / fingerprint(searcher.settings()) / layer_name
 
 
 def search_once(
     folder: Path,
-    searcher: Searcher,
+    searcher: StoredSearcher,
     queries: pa.Table,
     targets: Iterable[pa.RecordBatch],
     target_count: int,
@@ -67,19 +69,16 @@ def program_version(folder: Path) -> str:
 
 
 def _shards(batches: Iterable[pa.RecordBatch], shard_residues: int) -> Iterator[pa.Table]:
-    held: list[pa.RecordBatch] = []
-    residues = 0
-    for batch in batches:
-        held.append(batch)
-        residues += pc.sum(pc.binary_length(batch["sequence"])).as_py() or 0
-        if residues >= shard_residues:
-            shard, held, residues = pa.Table.from_batches(held, SEQUENCES).combine_chunks(), [], 0
-            yield shard
-    if residues:
-        yield pa.Table.from_batches(held, SEQUENCES).combine_chunks()
+    for pieces in gathered(filter(len, batches), lambda batch: residues_in(batch["sequence"]), shard_residues):
+        shard = pa.Table.from_batches(pieces, SEQUENCES).combine_chunks()
+        # They would double the memory for as long as the search takes.
+        pieces.clear()
+        yield shard
 
 
-def _search_shard(path: Path, searcher: Searcher, queries: pa.Table, shard: pa.Table, allocation: Allocation) -> None:
+def _search_shard(
+    path: Path, searcher: StoredSearcher, queries: pa.Table, shard: pa.Table, allocation: Allocation
+) -> None:
     # Search programs miss very short and repetitive sequences, even when they are identical.
     identical = queries.select(["hi", "lo"]).join(shard.select(["hi", "lo"]), ["hi", "lo"], join_type="inner")
     identical = identical.sort_by([("hi", "ascending"), ("lo", "ascending")])

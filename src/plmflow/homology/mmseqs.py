@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from plmflow.core.allocation import Allocation
+from plmflow.core.columns import residues_in
 from plmflow.homology.programs import read_hits, run_program, scratch_folder, write_numbered
 from plmflow.homology.searcher import MEAN_LENGTH, Pairs
 
@@ -38,7 +39,7 @@ class Mmseqs:
     ) -> Iterator[pa.RecordBatch]:
         if len(queries) == 0 or len(targets) == 0:
             return
-        residues = pc.sum(pc.binary_length(targets)).as_py() + len(DECOY)
+        residues = residues_in(targets) + len(DECOY)
         missing = max(0, _MIN_RESIDUES - residues)
         filler = ["X" * min(_FILLER_LENGTH, missing - start) for start in range(0, missing, _FILLER_LENGTH)]
         scale = self.db_size * MEAN_LENGTH / (residues + missing)

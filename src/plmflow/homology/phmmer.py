@@ -1,7 +1,7 @@
 """pHMMER, through pyhmmer, with its defaults. Significance is the full sequence's E-value."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
@@ -25,9 +25,6 @@ _AMINO = Alphabet.amino()
 class Phmmer:
     evalue: float
     db_size: int
-
-    def settings(self) -> dict[str, object]:
-        return {"program": "phmmer", **asdict(self)}
 
     def version(self) -> str:
         return f"pyhmmer {version('pyhmmer')}"

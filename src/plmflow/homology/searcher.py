@@ -48,9 +48,6 @@ class Pairs:
 class Searcher(Protocol):
     """A program with its threshold and declared database size. No cap may hide a hit from it."""
 
-    def settings(self) -> dict[str, object]:
-        """Everything that decides which hits it finds. Stored hits are named by this."""
-
     def version(self) -> str: ...
 
     def search(
@@ -60,3 +57,10 @@ class Searcher(Protocol):
 
         Whether a pair is a hit must not depend on what else is searched with it.
         """
+
+
+class StoredSearcher(Searcher, Protocol):
+    """One whose hits can be stored."""
+
+    def settings(self) -> dict[str, object]:
+        """Everything that decides which hits it finds. They are stored under this."""

@@ -1,7 +1,7 @@
 """Smith-Waterman in SIMD, through pyopal. A pair is scored once, since the score is the same both ways."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.metadata import version
 
 import numpy as np
@@ -11,13 +11,12 @@ import pyopal
 from numpy.typing import NDArray
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.columns import Indices
+from plmflow.core.columns import Floats, Indices
 from plmflow.core.contracts import HITS
 from plmflow.core.messages import Progress
 from plmflow.core.parallel import map_in_order
 from plmflow.homology import statistics
 from plmflow.homology.searcher import Pairs
-from plmflow.homology.statistics import Floats
 
 # Opal counts a gap's first residue in its opening cost.
 _ALIGNER = pyopal.Aligner(statistics.MATRIX, gap_open=12, gap_extend=1)
@@ -31,9 +30,6 @@ Keep = Callable[[int, Indices, Floats], NDArray[np.bool_]]
 class SmithWaterman:
     evalue: float
     db_size: int
-
-    def settings(self) -> dict[str, object]:
-        return {"program": "smith_waterman", **asdict(self)}
 
     def version(self) -> str:
         return f"pyopal {version('pyopal')}"

@@ -1,5 +1,6 @@
 """What each source was found to hold. With it, a layer can be named after its archive is gone."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from plmflow.core import paths
@@ -21,16 +22,15 @@ def recall(download: Download) -> list[Document] | None:
     if not path.exists():
         return None
     files: list[Document] = read_document(path, "origin")["files"]
-    return files if split_list(download.source.md5) in ([], [file["md5"] for file in files]) else None
+    return files if split_list(download.source.md5) in ([], _checksums(files)) else None
 
 
 def layer_folder(download: Download, files: list[Document], parent: Path | None) -> Path:
-    checksums = [file["md5"] for file in files]
-    return paths.LAYERS / fingerprint(checksums, download.database, parent.name if parent else None)
+    return paths.LAYERS / fingerprint(_checksums(files), download.database, parent.name if parent else None)
 
 
 def collection_folder(download: Download, files: list[Document]) -> Path:
-    return paths.COLLECTIONS / fingerprint([file["md5"] for file in files], download.database)
+    return paths.COLLECTIONS / fingerprint(_checksums(files), download.database)
 
 
 def built_layer(download: Download) -> Path | None:
@@ -61,18 +61,26 @@ def require_files(download: Download, study: Study) -> None:
             )
 
 
-def remember_validation_set(files: list[Document], folder: Path) -> None:
-    update_document(_validation_memory(files), "origin", {"folder": str(folder)})
+def made_once(name: str, make: Callable[[], Path]) -> Path:
+    """The folder that was made of some files. A rerun must not need them, since they may be gone."""
+    if not (folder := _made(name)):
+        folder = make()
+        update_document(paths.ORIGINS / f"{name}.json", "origin", {"folder": str(folder)})
+    return folder
 
 
-def recall_validation_set(files: list[Document]) -> Path | None:
-    memory = _validation_memory(files)
+def name_by_contents(kind: str, files: list[Document]) -> str:
+    return f"{kind}-{fingerprint(_checksums(files))}"
+
+
+def _made(name: str) -> Path | None:
+    memory = paths.ORIGINS / f"{name}.json"
     folder = Path(read_document(memory, "origin")["folder"]) if memory.exists() else None
     return folder if folder and folder.exists() else None
 
 
-def _validation_memory(files: list[Document]) -> Path:
-    return paths.ORIGINS / f"validation-{fingerprint([file['md5'] for file in files])}.json"
+def _checksums(files: list[Document]) -> list[str]:
+    return [file["md5"] for file in files]
 
 
 def was_read(download: Download) -> bool:
@@ -81,4 +89,6 @@ def was_read(download: Download) -> bool:
         return False
     if download.stored_as == "collection":
         return collection_folder(download, files).exists()
-    return bool(built_layer(download) if download.stored_as == "layer" else recall_validation_set(files))
+    if download.stored_as == "validation_set":
+        return bool(_made(name_by_contents("validation", files)))
+    return bool(built_layer(download))

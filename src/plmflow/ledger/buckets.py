@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from plmflow.core.contracts import RECORDS, SEQUENCES
 from plmflow.core.digest import digest_sequences
+from plmflow.core.gathering import gathered
 from plmflow.core.parallel import map_in_order
 
 BUCKETS = 256
@@ -45,16 +46,9 @@ class Buckets:
         return pa.Table.from_batches(batches, _SCHEMA)
 
     def _runs(self, batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
-        run: list[pa.RecordBatch] = []
-        run_ends_at = _RUN_BYTES
-        for batch in batches:
-            run.append(batch)
-            self.rows += len(batch)
-            self.bytes += batch.nbytes
-            if self.bytes >= run_ends_at:
-                yield run
-                run, run_ends_at = [], self.bytes + _RUN_BYTES
-        if run:
+        for run in gathered(batches, lambda batch: batch.nbytes, _RUN_BYTES):
+            self.rows += sum(map(len, run))
+            self.bytes += sum(batch.nbytes for batch in run)
             yield run
 
 

@@ -17,9 +17,8 @@ from plmflow.core.messages import Progress
 from plmflow.core.parallel import map_in_order
 from plmflow.ledger.buckets import BUCKETS, Buckets
 from plmflow.ledger.database import Connection, connect, fetch_table
+from plmflow.ledger.files import MANIFEST, REJECTED
 from plmflow.ledger.layer import (
-    MANIFEST,
-    REJECTED,
     Layer,
     Partition,
     partition_file,

@@ -11,11 +11,9 @@ import pyarrow.parquet as pq
 from plmflow.core.documents import read_document
 from plmflow.core.parquet import read_by_row_group
 from plmflow.ledger.database import read_parquet
+from plmflow.ledger.files import MANIFEST
 
 Table = Literal["records", "sequences"]
-
-MANIFEST = "layer.json"
-REJECTED = "rejected.tsv"
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, silu
 
 from plmflow.core.config import ModelConfig
-from plmflow.models.encoder import Block, Encoder, Tensors
+from plmflow.models.encoder import Block, Encoder
 from plmflow.models.packing import Packed
+from plmflow.models.tensors import Tensors
 
 INIT_RANGE = 0.02
 

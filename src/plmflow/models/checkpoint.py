@@ -4,16 +4,17 @@ import json
 from pathlib import Path
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 from plmflow.core.atomic import build_once
 from plmflow.core.config import ModelConfig
 from plmflow.core.documents import write_document
-from plmflow.core.errors import InputError, PlmflowError
+from plmflow.core.errors import InputError
 from plmflow.models.amplify import Amplify, Amplify32
 from plmflow.models.encoder import Encoder
 from plmflow.models.esm2 import Esm2
 from plmflow.models.files import CONFIG, PUBLISHED_SIZES, WEIGHTS, locate, read_config
+from plmflow.models.tensors import copied_to_cpu, write_tensors
 
 _ARCHITECTURES: dict[str, type[Amplify | Esm2]] = {"amplify": Amplify, "amplify_32": Amplify32, "esm2": Esm2}
 
@@ -29,12 +30,7 @@ def save_checkpoint(model: Encoder, folder: Path) -> None:
         write_document(
             draft / CONFIG, "checkpoint", {**model.published_config(), **sizes, "vocab_size": len(model.alphabet)}
         )
-        # Copies, since under ZeRO all the parameters are views of one buffer.
-        weights = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in model.published_weights().items()}
-        try:
-            save_file(weights, draft / WEIGHTS, metadata={"format": "pt"})
-        except SafetensorError as error:
-            raise PlmflowError(folder, f"it cannot be written ({error})", "Free disk space and run again.") from None
+        write_tensors(draft / WEIGHTS, copied_to_cpu(model.published_weights()), {"format": "pt"})
         if isinstance(model, Esm2):
             (draft / "vocab.txt").write_text("\n".join(model.alphabet.tokens))
             (draft / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "EsmTokenizer"}))

@@ -13,8 +13,7 @@ from torch.utils.checkpoint import checkpoint
 from plmflow.core.config import ModelConfig
 from plmflow.models.alphabet import ALPHABETS
 from plmflow.models.packing import Packed
-
-Tensors = dict[str, Tensor]
+from plmflow.models.tensors import Tensors
 
 
 class Block(nn.Module):

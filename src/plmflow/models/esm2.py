@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, linear, pad
 
 from plmflow.core.config import ModelConfig
-from plmflow.models.encoder import Block, Encoder, Tensors
+from plmflow.models.encoder import Block, Encoder
 from plmflow.models.packing import Packed
+from plmflow.models.tensors import Tensors
 
 INIT_DEVIATION = 0.02
 # The share of tokens that were not <mask> in ESM-2's own training.

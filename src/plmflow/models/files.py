@@ -7,9 +7,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from plmflow.core.checksums import checksum_of
 from plmflow.core.config import ModelConfig
 from plmflow.core.documents import read_document
 from plmflow.core.errors import InputError, PlmflowError, first_line
+from plmflow.core.fingerprint import fingerprint
 from plmflow.models.alphabet import ALPHABETS
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
@@ -54,6 +56,11 @@ def _download(name: str, repository: str, folder: str | None, revision: str | No
             "Check the name and the network, or download its config.json and model.safetensors to a folder.",
         ) from None
     return Path(files[0]).parent
+
+
+def checkpoint_digest(folder: Path) -> str:
+    """Of all that decides what it computes. Its copy and its scores are stored under this."""
+    return fingerprint(checksum_of(folder / WEIGHTS), read_config(folder).shape())
 
 
 def read_config(folder: Path) -> ModelConfig:

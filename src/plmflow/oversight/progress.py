@@ -17,7 +17,7 @@ _TAIL_BYTES = 32_768
 
 
 @dataclass(frozen=True)
-class Progress:
+class JobProgress:
     state: Literal["running", "failed", "stopped"]
     message: str
     """The cause of a failure, or else the log's last line."""
@@ -28,7 +28,7 @@ class Progress:
     saved_at: float | None = None
 
 
-def progress_of(job: Job, is_workflow_running: bool) -> Progress | None:
+def progress_of(job: Job, is_workflow_running: bool) -> JobProgress | None:
     """None if the job has not begun."""
     note = job.noted_run()
     if not note and not job.log.exists():
@@ -42,14 +42,14 @@ def progress_of(job: Job, is_workflow_running: bool) -> Progress | None:
     state: Literal["running", "failed", "stopped"] = "running" if is_running else "failed" if is_failed else "stopped"
     message = re.sub(r"^plmflow: (error: )?", "", last)
     if not (note and folder):
-        return Progress(state, message)
+        return JobProgress(state, message)
     rows = [json.loads(line) for line in _tail(folder / METRICS)[1:-1]]
     saved = steps_saved(job)
     step = rows[-1]["step"] if rows and is_running else saved or note["first_step"]
     paces = [row["tokens"] / row["tokens_per_second"] for row in rows if row.get("tokens_per_second")]
     seconds_left = median(paces) * (note["last_step"] - step) if paces else None
     saved_at = (folder / STATE).stat().st_mtime if saved else None
-    return Progress(state, message, step, note["last_step"], seconds_left, saved, saved_at)
+    return JobProgress(state, message, step, note["last_step"], seconds_left, saved, saved_at)
 
 
 def steps_saved(job: Job) -> int | None:

@@ -7,6 +7,7 @@ from plmflow.core.documents import read_document
 from plmflow.core.locations import is_url, resolve
 from plmflow.dag.nodes import Download, Ingest
 from plmflow.dag.study import Study
+from plmflow.ledger.files import MANIFEST
 from plmflow.sources.uniprot import archived_path
 
 MEAN_LENGTH = 370
@@ -64,7 +65,7 @@ class Sizes:
         return self.new_sequences(layer) if name in ("added", "novel") else self.records(layer)
 
     def _built(self, layer: Ingest, count: str) -> int:
-        manifest = layer.folder() / "layer.json" if layer.output.exists() else None
+        manifest = layer.folder() / MANIFEST if layer.output.exists() else None
         return int(read_document(manifest, "layer")[count]) if manifest and manifest.exists() else 0
 
     def _on_a_local_mirror(self, download: Download) -> Path | None:

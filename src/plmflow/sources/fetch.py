@@ -8,11 +8,12 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from plmflow.core.checksums import checksum_of
 from plmflow.core.config import Database, SourcesConfig
 from plmflow.core.errors import InputError, PlmflowError
 from plmflow.core.locations import is_url, resolve
 from plmflow.sources.expectations import Expectations
-from plmflow.sources.transfer import Client, Missing, RemoteFile, Unavailable, md5_of
+from plmflow.sources.transfer import Client, Missing, RemoteFile, Unavailable
 from plmflow.sources.uniprot import Listing, find_release, look_up
 
 log = logging.getLogger(__name__)
@@ -80,7 +81,7 @@ def _obtain(file: RemoteFile, folder: Path, settings: SourcesConfig) -> tuple[Pa
     path = Path(file.location)
     if not path.is_file():
         raise Missing("there is no such file")
-    md5 = md5_of(path)
+    md5 = checksum_of(path)
     if file.md5 not in (None, md5):
         raise Missing(f"its MD5 checksum is {md5}, not {file.md5}")
     return path, md5

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from plmflow.core.config import Database
 from plmflow.core.errors import InputError
+from plmflow.core.locations import open_input
 from plmflow.core.messages import Progress
 from plmflow.sources.archives import is_zip
 from plmflow.sources.containers import Stream, unwrap
@@ -66,13 +67,9 @@ class SourceReader:
         self._expectations.check_count(self.accepted + self.rejected, "; ".join(map(str, self._paths)))
 
     def _read_file(self, path: Path) -> Iterator[pa.RecordBatch]:
-        try:
-            file = path.open("rb")
-        except OSError as error:
-            raise InputError(path, f"it cannot be read ({error.strerror})", "Check the path.") from None
         accepted_before = self.accepted
-        progress = Progress(f"reading {path.name}", path.stat().st_size)
-        with file:
+        with open_input(path) as file:
+            progress = Progress(f"reading {path.name}", path.stat().st_size)
             for stream in unwrap(file, path, self._is_wanted):
                 for records in self._read_stream(stream):
                     self.accepted += len(records)

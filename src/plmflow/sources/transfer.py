@@ -1,6 +1,5 @@
 """Bringing one file over HTTP, however badly the server and the network behave."""
 
-import hashlib
 import logging
 import re
 import shutil
@@ -15,6 +14,7 @@ import requests
 import urllib3
 
 from plmflow import __version__
+from plmflow.core.checksums import checksum_of
 from plmflow.core.config import SourcesConfig
 from plmflow.core.errors import PlmflowError
 from plmflow.core.locations import is_url
@@ -50,16 +50,6 @@ class RemoteFile:
     size: int | None = None
 
 
-def md5_of(path: Path) -> str:
-    digest = hashlib.md5(usedforsecurity=False)
-    progress = Progress(f"checking {path.name}", path.stat().st_size)
-    with path.open("rb") as file:
-        while block := file.read(4 << 20):
-            digest.update(block)
-            progress.update(file.tell())
-    return digest.hexdigest()
-
-
 class Client:
     def __init__(self, settings: SourcesConfig) -> None:
         self._settings = settings
@@ -80,7 +70,7 @@ class Client:
 
     def download(self, remote: RemoteFile, path: Path) -> str:
         """Make `path` the verified file, continuing any earlier attempt, and give its MD5."""
-        if path.exists() and (md5 := md5_of(path)) == (remote.md5 or md5):
+        if path.exists() and (md5 := checksum_of(path)) == (remote.md5 or md5):
             return md5
         partial = path.with_name(f"{path.name}.partial")
         partial.parent.mkdir(parents=True, exist_ok=True)
@@ -88,7 +78,7 @@ class Client:
         # A second wrong copy means that the server's file is wrong, not the transfer.
         for _ in range(2):
             self._persist(remote.location, lambda: self._continue(remote, partial), lambda: partial.stat().st_size)
-            md5 = md5_of(partial)
+            md5 = checksum_of(partial)
             _version_file(partial).unlink(missing_ok=True)
             if remote.md5 in (None, md5):
                 partial.replace(path)

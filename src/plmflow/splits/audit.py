@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import locked
 from plmflow.core.documents import Document, read_document, write_document
+from plmflow.core.gathering import gathered
 from plmflow.homology.cascade import Cascade
 from plmflow.splits.collection import drawing_turns
 from plmflow.splits.sets import identifiers_of, read_counts, records_of
@@ -32,14 +33,7 @@ def cross_matches(a: pa.Table, b: pa.Table, cascade: Cascade, unless: pc.Express
 
 def in_blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     """Tables large enough that starting the programs costs little, and small enough for memory."""
-    held: list[pa.RecordBatch] = []
-    for batch in batches:
-        held.append(batch)
-        if sum(batch.nbytes for batch in held) >= _BLOCK_BYTES:
-            yield pa.Table.from_batches(held)
-            held = []
-    if held:
-        yield pa.Table.from_batches(held)
+    return map(pa.Table.from_batches, gathered(batches, lambda batch: batch.nbytes, _BLOCK_BYTES))
 
 
 def audit_file(split: Split) -> Path:

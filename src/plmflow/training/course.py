@@ -8,9 +8,10 @@ from typing import Generic, TypeVar
 from torch import Tensor
 
 from plmflow.core.documents import Document
+from plmflow.models.tensors import Tensors
 from plmflow.training.engine import Engine
 from plmflow.training.metrics import Row
-from plmflow.training.state import State, Tensors
+from plmflow.training.state import State
 
 StepData = TypeVar("StepData")
 

@@ -1,6 +1,7 @@
 """The hardware that a job was given."""
 
 import os
+from dataclasses import replace
 
 import torch
 
@@ -16,6 +17,11 @@ _PEAK_FLOPS = {
     "H200": 989e12,
     "A100": 312e12,
 }
+
+
+def with_any_gpu(allocation: Allocation) -> Allocation:
+    """For a command, which no profile gives one."""
+    return replace(allocation, gpus=int(torch.cuda.is_available()))
 
 
 def claim_device(allocation: Allocation, local_rank: int = 0) -> torch.device:

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from plmflow.core.config import TrainingConfig
+from plmflow.models.tensors import Tensors, copied_to_cpu
 from plmflow.training.ranks import Rank
-from plmflow.training.state import State, Tensors
+from plmflow.training.state import State
 
 # Given the module to call, one micro-batch's share of the loss.
 PartialLoss = Callable[[nn.Module], Tensor]
@@ -82,10 +83,8 @@ class Engine:
                     moment = self._optimiser.state[parameter][key]
                 if self._rank.is_first:
                     found[name] = moment.cpu()
-        tensors = self._module.state_dict() if self._rank.is_first else {}
-        return State(
-            step, {name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}, moments[0], moments[1], {}
-        )
+        weights = copied_to_cpu(self._module.state_dict()) if self._rank.is_first else {}
+        return State(step, weights, moments[0], moments[1], {})
 
     def restore(self, state: State, zero_loss: PartialLoss) -> None:
         # The optimiser makes its moments, in ZeRO's layout, only at its first step.

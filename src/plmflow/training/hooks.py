@@ -14,9 +14,9 @@ from plmflow.methods.recipe import Lesson, Part
 from plmflow.methods.user_code import blaming_user_code
 from plmflow.models.checkpoint import build_model
 from plmflow.models.encoder import Encoder
+from plmflow.models.tensors import Tensors, copied_to_cpu
 from plmflow.training.engine import Engine
 from plmflow.training.learner import Loss, Predictions
-from plmflow.training.state import Tensors
 
 
 @dataclass
@@ -71,11 +71,8 @@ class Hooks:
             self._states[method][name] = tensor.to(device)
 
     def saved(self) -> Tensors:
-        return {
-            f"{method}/{name}": tensor.detach().to("cpu", copy=True).contiguous()
-            for method, state in self._states.items()
-            for name, tensor in state.items()
-        }
+        states = self._states.items()
+        return copied_to_cpu({f"{method}/{name}": kept for method, state in states for name, kept in state.items()})
 
     def start_task(self, step: int) -> None:
         for part in self._hooked:

@@ -10,6 +10,7 @@ from plmflow.core.documents import Document
 from plmflow.corpus.masking import MaskedBatch
 from plmflow.models.checkpoint import build_model, load_checkpoint, save_checkpoint
 from plmflow.models.encoder import Encoder
+from plmflow.models.tensors import Tensors
 from plmflow.training.batches import batch_size_of, batches_from
 from plmflow.training.course import Course
 from plmflow.training.device import peak_flops
@@ -19,7 +20,7 @@ from plmflow.training.learner import Learner, flops_of
 from plmflow.training.metrics import Row
 from plmflow.training.ranks import Rank
 from plmflow.training.run import Run
-from plmflow.training.state import State, Tensors
+from plmflow.training.state import State
 
 # Gives extra metrics of the model as it is now.
 Monitor = Callable[[Encoder], Row]

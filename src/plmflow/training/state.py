@@ -4,15 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
-from torch import Tensor
 
-from plmflow.core.atomic import replacing
 from plmflow.core.documents import from_text, to_text
 from plmflow.core.errors import PlmflowError
+from plmflow.models.tensors import Tensors, write_tensors
 from plmflow.training.stopping import Diverged
-
-Tensors = dict[str, Tensor]
 
 _GROUPS = ("weights", "exp_avg", "exp_avg_sq", "method")
 
@@ -30,15 +26,7 @@ class State:
         tensors = {f"{group}/{name}": tensor for group in _GROUPS for name, tensor in getattr(self, group).items()}
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise Diverged.at(path.parent, "the weights are", self.step)
-        try:
-            with replacing(path) as draft:
-                save_file(tensors, draft, metadata={"plmflow": to_text("state", {"step": self.step})})
-        except SafetensorError as error:
-            raise PlmflowError(
-                path,
-                f"it cannot be written ({error})",
-                "Free disk space and run again; the last save is kept.",
-            ) from None
+        write_tensors(path, tensors, {"plmflow": to_text("state", {"step": self.step})})
 
     @classmethod
     def load(cls, path: Path) -> "State":

@@ -17,6 +17,10 @@ class HomologyConfig(Settings):
     db_size: PositiveInt = 81_514_348
     """The declared database size, in sequences of 400 residues. The default is Pfamseq's."""
 
+    def criterion(self) -> dict[str, Any]:
+        """The settings that decide whether two sequences are homologs."""
+        return self.model_dump(mode="json", include={"stages", "evalue", "db_size"})
+
 
 def _check_size(size: float) -> float:
     if size > 1 and not size.is_integer():
@@ -44,7 +48,7 @@ class SplitSettings(HomologyConfig):
 
     def deciding(self) -> dict[str, Any]:
         """The settings that decide which set a record is in. Stored splits are named by them."""
-        return self.model_dump(mode="json", include={"stages", "evalue", "db_size", "method", "valid", "test", "seed"})
+        return self.criterion() | self.model_dump(mode="json", include={"method", "valid", "test", "seed"})
 
     def identity_of(self, set_name: str) -> float:
         return self.train_identity if set_name == "train" else self.test_identity

@@ -6,8 +6,9 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from plmflow.core.checksums import checksum_of
 from plmflow.evaluation.benchmark_data import Contents, Part
-from plmflow.evaluation.folders import checksum_of, files_under, plain_name, sheet_of, streams_of
+from plmflow.evaluation.folders import files_under, plain_name, sheet_of, streams_of
 from plmflow.evaluation.peer.databases import read_records
 from plmflow.evaluation.peer.examples import FLIP_COLUMNS, Examples, sequence_fields
 from plmflow.evaluation.peer.tasks import TASKS, Task
@@ -26,7 +27,7 @@ def _parts(files: list[Path], scratch: Path) -> Iterator[Part]:
     for task in TASKS.values():
         examples, verified, shortfall = Examples(task), False, ""
         if archive := next((file for file in files if _is_archive_of(task, file)), None):
-            verified = checksum_of(archive, "md5") == task.md5
+            verified = checksum_of(archive) == task.md5
             _read_archive(task, archive, scratch, examples)
         elif unpacked := _unpacked_files(task, files):
             for split, file in unpacked.items():

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from plmflow.core.checksums import checksum_of
 from plmflow.core.documents import Document
 from plmflow.core.errors import InputError
 from plmflow.core.spreadsheet import Row, Sheet
 from plmflow.evaluation import mutants
 from plmflow.evaluation.benchmark_data import Contents, Part
-from plmflow.evaluation.folders import SIMULATED, checksum_of, files_under, plain_name, sheet_of, streams_of
+from plmflow.evaluation.folders import SIMULATED, files_under, plain_name, sheet_of, streams_of
 from plmflow.sources.records import normalise
 
 log = logging.getLogger(__name__)

@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmflow.core.chance import key_of, random_fractions
+from plmflow.core.columns import Floats
 from plmflow.core.documents import Document
 from plmflow.evaluation.correlation import pearson, ranks, spearman
 
 METRICS = ("spearman", "auc", "mcc", "ndcg", "top_recall")
-
-Floats = NDArray[np.float64]
 
 
 def assay_metrics(fitness: Floats, is_fit: NDArray[np.bool_], scores: Floats) -> dict[str, float | None]:

@@ -8,10 +8,11 @@ from plmflow.core.allocation import Allocation
 from plmflow.dag.nodes import Download, Ingest
 from plmflow.dag.plan import Plan
 from plmflow.dag.study import Study
-from plmflow.dag.upkeep import has_rejected
+from plmflow.dag.upkeep import rejected_records_error
 from plmflow.jobs import origins
+from plmflow.ledger.files import REJECTED
 from plmflow.ledger.ingest import build_layer
-from plmflow.ledger.layer import REJECTED, Layer
+from plmflow.ledger.layer import Layer
 from plmflow.sources.expectations import Expectations
 from plmflow.sources.reader import OnMalformed, SourceReader, refuse
 
@@ -58,6 +59,6 @@ def _expectations(download: Download) -> Expectations:
 
 def _report_rejected(layer: Layer, label: str, sets_aside: bool) -> None:
     if layer.rejected and not sets_aside:
-        raise has_rejected(layer.folder, label, layer.rejected)
+        raise rejected_records_error(layer.folder, label, layer.rejected)
     if layer.rejected:
         log.warning("%s: %d malformed records were set aside; see %s", label, layer.rejected, layer.folder / REJECTED)

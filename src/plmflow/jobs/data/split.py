@@ -32,8 +32,7 @@ def run(job: Step, study: Study, allocation: Allocation) -> None:
         shard_files(split)
         job.write_receipt(folder=split.folder, collections=[str(each.layer.folder) for each in collections])
         return
-    collections = [Collection(Layer.open(Path(folder))) for folder in job.choice.receipt()["collections"]]
-    split = Split(paths.SPLITS, job.choice.config, *collections)
+    split = split_of(job.choice)
     match job:
         case splits.Filter():
             filter_shards(split, allocation, job.index, job.choice.config.jobs)
@@ -50,6 +49,11 @@ def run(job: Step, study: Study, allocation: Allocation) -> None:
         case splits.Report():
             _link_beside(job.output, output_files(split))
             write_document(job.output, "result", make_report(split, study.config.simulated))
+
+
+def split_of(choice: splits.Choose) -> Split:
+    collections = [Collection(Layer.open(Path(folder))) for folder in choice.receipt()["collections"]]
+    return Split(paths.SPLITS, choice.config, *collections)
 
 
 def _collect(download: Download, study: Study, allocation: Allocation) -> Collection:

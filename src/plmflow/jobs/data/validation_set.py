@@ -1,5 +1,7 @@
 """The rule `validation_set`: the validation proteins, stored by their digest."""
 
+from pathlib import Path
+
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.corpus.validation_set import ValidationSet
@@ -12,12 +14,11 @@ from plmflow.sources.reader import SourceReader
 
 def run(job: ReadValidationSet, study: Study, allocation: Allocation) -> None:
     download = job.download
-    files = download.receipt()["files"]
-    # A rerun must not need the file, which may be gone.
-    folder = origins.recall_validation_set(files)
-    if not folder:
+
+    def read() -> Path:
         origins.require_files(download, study)
         reader = SourceReader(download.files(), expectations=Expectations(records=download.source.records))
-        folder = ValidationSet.store(reader, paths.VALIDATION_SETS).folder
-        origins.remember_validation_set(files, folder)
-    job.write_receipt(folder=folder)
+        return ValidationSet.store(reader, paths.VALIDATION_SETS).folder
+
+    name = origins.name_by_contents("validation", download.receipt()["files"])
+    job.write_receipt(folder=origins.made_once(name, read))

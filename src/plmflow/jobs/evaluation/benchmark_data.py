@@ -5,7 +5,6 @@ from pathlib import Path
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import locked
-from plmflow.core.documents import read_document, update_document
 from plmflow.core.errors import InputError
 from plmflow.core.locations import is_url
 from plmflow.dag.benchmarks import ReadBenchmark
@@ -21,13 +20,7 @@ from plmflow.sources.reader import SourceReader
 
 
 def run(job: ReadBenchmark, study: Study, allocation: Allocation) -> None:
-    # A rerun must not need the files, which may be gone.
-    memory = paths.ORIGINS / f"benchmark-{job.key}.json"
-    folder = Path(read_document(memory, "origin")["folder"]) if memory.exists() else None
-    if not folder or not folder.exists():
-        folder = _read(job, study).folder
-        update_document(memory, "origin", {"folder": str(folder)})
-    job.write_receipt(folder=folder)
+    job.write_receipt(folder=origins.made_once(f"benchmark-{job.key}", lambda: _read(job, study).folder))
 
 
 def _read(job: ReadBenchmark, study: Study) -> BenchmarkData:

@@ -1,20 +1,18 @@
 """Which sets of the ledger a checkpoint learnt from, in its last task and in all that it continues."""
 
-from dataclasses import replace
 from functools import partial
 
-from plmflow.dag.nodes import BuildCorpus, PlannedLesson, Stable
+from plmflow.dag.nodes import BuildCorpus, Stable
 from plmflow.exposure.relatives import Draw, Presence
 from plmflow.methods.base import History, Term
-from plmflow.methods.recipe import Lesson
 from plmflow.methods.user_code import blaming_user_code
 
 
 def draws_behind(run: Stable, is_trained: bool) -> list[Draw]:
-    """Oldest first. Unless `is_trained`, no receipt is read."""
+    """Oldest first. Unless `is_trained`, no receipt is read, and what a search will choose has placeholders."""
     draws: dict[tuple[str, int], Draw] = {}
     for job in _lineage(run):
-        terms = (job.lesson.resolved() if is_trained else _foreseen(job.lesson)).terms()
+        terms = (job.lesson.resolved() if is_trained else job.lesson.lesson).terms()
         for index, corpus in job.corpora.items():
             assert isinstance(corpus, BuildCorpus)
             if _teaches(term := terms[index][1]):
@@ -36,13 +34,3 @@ def _has_weight(term: Term, present: Presence) -> bool:
     assert term.record_weight
     with blaming_user_code():
         return bool(term.record_weight(History(present)) > 0)
-
-
-def _foreseen(planned: PlannedLesson) -> Lesson:
-    """What the search has yet to choose is taken from the middle of its range. At an end, a term may vanish."""
-    if not planned.chooser:
-        return planned.lesson
-    recipe = planned.lesson.recipe
-    middles = {name: (span.low + span.high) / 2 for name, span in recipe.ranges.items()}
-    values = {name: round(value) if recipe.ranges[name].whole else value for name, value in middles.items()}
-    return replace(planned.lesson, recipe=recipe.with_values(values))

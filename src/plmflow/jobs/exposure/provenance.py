@@ -7,16 +7,12 @@ from plmflow.dag.exposure_nodes import FindRelatives
 from plmflow.dag.nodes import Job
 from plmflow.dag.study import Study
 from plmflow.exposure.criteria import Criteria
-from plmflow.jobs.provenance import provenance
+from plmflow.jobs.provenance import provenance, releases_behind
 
 
 def searched(searches: Sequence[FindRelatives]) -> Document:
-    """Of one test set's searches. A folder of hits is named as its layer."""
-    releases = [
-        {"year": job.layer.label, "release": job.layer.download.source.release, "layer": job.folder().name}
-        for job in searches
-    ]
-    return {"releases": releases, "tools": searches[-1].receipt()["tools"]}
+    """Of one test set's searches."""
+    return {"releases": releases_behind(job.layer for job in searches), "tools": searches[-1].receipt()["tools"]}
 
 
 def origin_of(

@@ -2,10 +2,7 @@
 
 from pathlib import Path
 
-from plmflow.core import paths
 from plmflow.core.allocation import Allocation
-from plmflow.core.documents import read_document, update_document
-from plmflow.core.fingerprint import fingerprint
 from plmflow.dag.benchmarks import ReadBenchmark
 from plmflow.dag.exposure_nodes import ReadQueries
 from plmflow.dag.nodes import Download, Ingest
@@ -40,11 +37,8 @@ def run(job: ReadQueries, study: Study, allocation: Allocation) -> None:
 
 
 def _read_file(download: Download, study: Study) -> Path:
-    # A rerun must not need the file, which may be gone.
-    memory = paths.ORIGINS / f"test-set-{fingerprint([file['md5'] for file in download.receipt()['files']])}.json"
-    folder = Path(read_document(memory, "origin")["folder"]) if memory.exists() else None
-    if not folder or not folder.exists():
+    def read() -> Path:
         origins.require_files(download, study)
-        folder = QuerySet.of(members_of(SourceReader(download.files())), download.source.source).store()
-        update_document(memory, "origin", {"folder": str(folder)})
-    return folder
+        return QuerySet.of(members_of(SourceReader(download.files())), download.source.source).store()
+
+    return origins.made_once(origins.name_by_contents("test-set", download.receipt()["files"]), read)

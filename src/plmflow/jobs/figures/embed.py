@@ -12,9 +12,9 @@ from plmflow.core.atomic import build_once
 from plmflow.core.fingerprint import fingerprint
 from plmflow.dag.analyses import Embed
 from plmflow.dag.study import Study
-from plmflow.evaluation.benchmarks import checkpoint_digest
 from plmflow.evaluation.inference import by_protein, embed_each, load_for_inference, max_residues
 from plmflow.jobs.figures.analysis import SAMPLE
+from plmflow.models.files import checkpoint_digest
 from plmflow.models.packing import Packed
 
 

@@ -12,11 +12,6 @@ from plmflow.figures.data.results import Results
 from plmflow.figures.latex import as_latex
 from plmflow.figures.table import Table, write_tsv
 
-_OF_THE_FIRST_SEED = [
-    f"methods:{name}"
-    for name in ("win_rates", "trajectories", "best_of_each_year", "later_years", "perplexity_by_lineage", "schedules")
-]
-
 
 def run(job: Tabulate | Draw | Typeset, study: Study, allocation: Allocation) -> None:
     match job:
@@ -37,7 +32,7 @@ def _tabulate(job: Tabulate, study: Study) -> None:
     every = [result for of_role in results.values() for result in of_role]
     blocks = [*every, *(block for result in every for block in result.values() if isinstance(block, dict))]
     is_simulated = study.config.simulated or any(block.get("simulated") for block in blocks)
-    is_of_one_seed = job.function in _OF_THE_FIRST_SEED and len(study.config.seeds) > 1
+    is_of_one_seed = job.of_first_seed and len(study.config.seeds) > 1
     caveats = {"simulated": is_simulated} | ({"first_seed_only": True} if is_of_one_seed else {})
     write_tsv(job.output, [row | caveats for row in rows])
 

@@ -16,11 +16,9 @@ from plmflow.corpus.protein_set import ProteinSet, shard_name
 from plmflow.dag.leakage_nodes import FindHomologs
 from plmflow.dag.study import Study
 from plmflow.homology.cascade import Cascade
-from plmflow.ledger.layer import Layer
-from plmflow.splits.collection import Collection
+from plmflow.jobs.data.split import split_of
 from plmflow.splits.filter import shard_files
 from plmflow.splits.homologs import homologs_among, removed_homologs
-from plmflow.splits.split import Split
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +47,7 @@ def files_of(job: FindHomologs) -> list[Path]:
 
 
 def _in_removed(job: FindHomologs) -> tuple[Path, Searches]:
-    collections = [Collection(Layer.open(Path(folder))) for folder in job.choice.receipt()["collections"]]
-    split = Split(paths.SPLITS, job.choice.config, *collections)
+    split = split_of(job.choice)
 
     def search(findings: Path, rows: range, cascade: Cascade) -> pa.Table:
         shard = split.source.layer.new_sequences_in(rows)
@@ -68,6 +65,6 @@ def _in_control(job: FindHomologs) -> tuple[Path, Searches]:
     def search(index: int, cascade: Cascade) -> pa.Table:
         return homologs_among(proteins.shard(index), test.first(test.sequences), cascade)
 
-    settings = job.choice.config.model_dump(mode="json", include={"stages", "evalue", "db_size"})
+    settings = job.choice.config.criterion()
     folder = _ROOT / fingerprint(test.digest, proteins.digest, proteins.shards, settings)
     return folder, {shard_name(index): partial(search, index) for index in range(proteins.shards)}

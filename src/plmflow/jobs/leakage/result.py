@@ -126,7 +126,7 @@ def _homologs(job: HomologCount, study: Study) -> Document:
     assert job.search.proteins
     control, test = (ProteinSet.open(each.folder()) for each in (job.search.proteins, job.search.test))
     flags = np.concatenate([pq.read_table(file)["is_identical"].to_numpy() for file in files_of(job.search)])
-    settings = job.search.choice.config.model_dump(mode="json", include={"stages", "evalue", "db_size"})
+    settings = job.search.choice.config.criterion()
     origin = provenance(study, {"ur50": control.digest, "test_full": test.digest}, settings)
     origin["tools"] |= job.search.receipt()["tools"]
     return {

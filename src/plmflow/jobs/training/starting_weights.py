@@ -6,12 +6,10 @@ from pathlib import Path
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import build_once
-from plmflow.core.fingerprint import fingerprint
 from plmflow.dag.nodes import StartingWeights
 from plmflow.dag.study import Study
 from plmflow.models.checkpoint import load_checkpoint
-from plmflow.models.files import CONFIG, WEIGHTS, locate, read_config
-from plmflow.sources.transfer import md5_of
+from plmflow.models.files import CONFIG, WEIGHTS, checkpoint_digest, locate
 
 
 def run(job: StartingWeights, study: Study, allocation: Allocation) -> None:
@@ -23,6 +21,6 @@ def run(job: StartingWeights, study: Study, allocation: Allocation) -> None:
         for name in (CONFIG, WEIGHTS):
             shutil.copyfile(source / name, draft / name)
 
-    folder = paths.CHECKPOINTS / fingerprint(md5_of(source / WEIGHTS), read_config(source).shape())
+    folder = paths.CHECKPOINTS / checkpoint_digest(source)
     build_once(folder, fill)
     job.write_receipt(folder=folder)

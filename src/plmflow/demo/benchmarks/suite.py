@@ -9,11 +9,11 @@ from pathlib import Path
 
 from plmflow.core.config.benchmarks import BENCHMARK_NAMES
 from plmflow.demo.archives import NOTICE
-from plmflow.demo.benchmarks_dgeb import write_dgeb
-from plmflow.demo.benchmarks_peer import write_peer
-from plmflow.demo.benchmarks_proteingym import write_proteingym
+from plmflow.demo.benchmarks.dgeb import write_dgeb
+from plmflow.demo.benchmarks.peer import write_peer
+from plmflow.demo.benchmarks.proteingym import write_proteingym
+from plmflow.demo.benchmarks.taxonomy import write_taxonomy
 from plmflow.demo.history import Protein, Simulator
-from plmflow.demo.taxonomy import write_taxonomy
 from plmflow.evaluation.folders import SIMULATED
 
 _YEARS = 5

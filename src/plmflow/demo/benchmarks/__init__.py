@@ -1,0 +1,1 @@
+"""Simulated benchmarks, one module for each publisher."""

@@ -1,0 +1,27 @@
+"""Named tensors, and writing them to a safetensors file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import save_file
+from torch import Tensor
+
+from plmflow.core.atomic import replacing
+from plmflow.core.errors import PlmflowError
+
+Tensors = dict[str, Tensor]
+
+
+def copied_to_cpu(tensors: Mapping[str, Tensor]) -> Tensors:
+    """Copies, since under ZeRO all the parameters are views of one buffer."""
+    return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+
+
+def write_tensors(path: Path, tensors: Tensors, metadata: dict[str, str] | None = None) -> None:
+    try:
+        with replacing(path) as draft:
+            save_file(tensors, draft, metadata)
+    except SafetensorError as error:
+        remedy = "Free disk space and run again; the last save is kept."
+        raise PlmflowError(path, f"it cannot be written ({error})", remedy) from None
