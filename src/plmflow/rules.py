@@ -34,7 +34,8 @@ class Rules:
     ) -> None:
         """`flags` has Snakemake's `--config` and `--configfile`, and `site_resources` its parsed `set-resources`."""
         self._site_resources, self._held = site_resources, ExitStack()
-        self._is_main_process, self._started = is_main_process, time.time()
+        self._is_main_process = is_main_process
+        self._started = time.time()
         show_messages()
         # Not params, a change in which would rerun every job.
         os.environ.update(PLMFLOW_PYTHON=sys.executable, PLMFLOW_SUBMITTED=str(int(not is_main_process)))

@@ -68,7 +68,8 @@ def _family_number(text: str, families: Sequence[Family]) -> int:
 def _annotate(annotator: Annotator, path: Path) -> Iterator[tuple[str, str, Reading]]:
     proteins, calls, progress = 0, 0, Progress("annotating", None)
     for batch in SourceReader([path]):
-        identifiers, sequences = batch["identifier"].to_pylist(), batch["sequence"].to_pylist()
+        identifiers = batch["identifier"].to_pylist()
+        sequences = batch["sequence"].to_pylist()
         for identifier, sequence in zip(identifiers, sequences, strict=True):
             if len(sequence) > MAX_LENGTH:
                 raise InputError(path, f"{identifier[:80]!r} has over {MAX_LENGTH:,} residues", "Cut or remove it.")
@@ -81,7 +82,9 @@ def _annotate(annotator: Annotator, path: Path) -> Iterator[tuple[str, str, Read
 
 def _calls(reading: Reading, families: Sequence[Family]) -> Iterator[list[object]]:
     for call in reading.calls:
-        family, start, stop = families[call.domain.family], call.domain.start, call.domain.stop
+        family = families[call.domain.family]
+        start = call.domain.start
+        stop = call.domain.stop
         measures = [f"{call.score:.1f}", f"{call.length_ratio:.2f}", call.status]
         yield [family.accession, family.name, family.clan, start, stop, *measures]
 

@@ -17,11 +17,8 @@ from plmflow.oversight.pending import jobs_named, still_needed
 def run(arguments: Namespace) -> None:
     failures = 0
     for finding in _findings(arguments.offline):
-        print(
-            f"{finding.verdict:<5} {finding.subject}: {finding.detail}"
-            + f"\n      {finding.remedy}" * bool(finding.remedy),
-            flush=True,
-        )
+        remedy = f"\n      {finding.remedy}" if finding.remedy else ""
+        print(f"{finding.verdict:<5} {finding.subject}: {finding.detail}{remedy}", flush=True)
         failures += finding.verdict == "FAIL"
     if failures:
         raise PlmflowError("this machine", f"{failures} of the checks failed", "Each has its remedy above.")
@@ -34,7 +31,8 @@ def _findings(is_offline: bool) -> Iterator[checks.Finding]:
         yield from (*checks.check_gpu(0), *checks.check_slurm(False))
         return
     plan, resources = Plan(Study.load()), read_resources(rules_of())
-    pending, gpus = still_needed(plan, jobs_named(plan, [])), resources["stable"].gpu
+    pending = still_needed(plan, jobs_named(plan, []))
+    gpus = resources["stable"].gpu
     yield checks.Finding("ok", "config", f"{len(plan.study.releases)} releases")
     yield from checks.check_gpu(gpus)
     yield from checks.check_slurm(gpus > 0)

@@ -24,7 +24,8 @@ def run(arguments: Namespace) -> None:
     if not (releases := ledger.releases()):
         raise InputError("the ledger", "no release is built yet", "Run: snakemake ledger")
     queries = QuerySet.of(members_of(SourceReader([arguments.fasta])), arguments.fasta)
-    criteria, coverage = Criteria.of(ledger.config), ledger.config.exposure.coverage
+    criteria = Criteria.of(ledger.config)
+    coverage = ledger.config.exposure.coverage
     criteria = replace(criteria, search="cascade") if arguments.cascade else criteria
     hits = []
     for named in releases:
@@ -41,7 +42,7 @@ def run(arguments: Namespace) -> None:
         log.info(
             "by %s, of %s proteins, %s had been present exactly; %s had a relative at 90%%, %s at 50%%, %s at 30%%; "
             "and %s at any identity",
-            named.name + " of this simulated ledger" * ledger.config.simulated,
+            f"{named.name} of this simulated ledger" if ledger.config.simulated else named.name,
             *(f"{count:,}" for count in (len(firsts), *(firsts <= position).sum(axis=0))),
         )
     log.info(

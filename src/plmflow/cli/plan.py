@@ -20,7 +20,8 @@ def run(arguments: Namespace) -> None:
     if not jobs:
         print("Nothing is left to do.")
         return
-    costs, by_rule = Costs(plan, read_resources(rules_of())), defaultdict[str, list[Job]](list)
+    costs = Costs(plan, read_resources(rules_of()))
+    by_rule = defaultdict[str, list[Job]](list)
     for job in jobs:
         by_rule[job.rule].append(job)
     rows = [_row(rule, len(own), sum(map(costs.of, own), Cost())) for rule, own in (*by_rule.items(), ("total", jobs))]

@@ -17,7 +17,8 @@ log = logging.getLogger(__name__)
 
 def run(arguments: Namespace) -> None:
     plan = Plan(Study.load())
-    config, targets = plan.study.config, [job for job in dict.fromkeys(plan.jobs.values()) if isinstance(job, Target)]
+    config = plan.study.config
+    targets = [job for job in dict.fromkeys(plan.jobs.values()) if isinstance(job, Target)]
     results = [Built(job.output, job.is_current) for job in targets if job.output.suffix == ".json"]
     drawn = [
         Built(job.output.with_suffix(".png"), job.is_current, job.caption) for job in targets if isinstance(job, Draw)

@@ -24,7 +24,8 @@ _SCORE = "score"
 
 
 def run(arguments: Namespace) -> None:
-    allocation, sequence = allocation_from(arguments), _wild_type(arguments.sequence)
+    allocation = allocation_from(arguments)
+    sequence = _wild_type(arguments.sequence)
     sheet = sheet_of(arguments.mutants, [mutants.COLUMN])
     listed = [mutants.Mutant.of(row, sequence) for row in sheet]
     if not listed:

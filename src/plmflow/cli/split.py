@@ -29,7 +29,9 @@ log = logging.getLogger(__name__)
 
 
 def run(arguments: Namespace) -> None:
-    settings, allocation, out = settings_from(arguments, SplitSettings), allocation_from(arguments), arguments.out
+    settings = settings_from(arguments, SplitSettings)
+    allocation = allocation_from(arguments)
+    out = arguments.out
     for path in filter(None, (arguments.fasta, arguments.test_set)):
         _check_input(path, out)
     if arguments.test_set and arguments.test is not None:

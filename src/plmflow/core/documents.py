@@ -40,7 +40,8 @@ def to_text(kind: str, body: Mapping[str, Any]) -> str:
 def from_text(kind: str, text: str | bytes, place: object) -> Document:
     try:
         document: Document = json.loads(text)
-        found, version = document.pop("format"), int(document.pop("format_version"))
+        found = document.pop("format")
+        version = int(document.pop("format_version"))
     except (ValueError, KeyError, TypeError, AttributeError):
         found, version = None, 0
     if found != f"plmflow.{kind}":

@@ -14,7 +14,8 @@ def interval_of(values: Sequence[float]) -> Document:
     # Slow to import, and most studies have one seed.
     from scipy.special import stdtrit
 
-    mean, deviation = statistics.fmean(values), statistics.stdev(values)
+    mean = statistics.fmean(values)
+    deviation = statistics.stdev(values)
     margin = float(stdtrit(len(values) - 1, 0.975)) * deviation / math.sqrt(len(values))
     return {"mean": mean, "deviation": deviation, "low": mean - margin, "high": mean + margin}
 
@@ -24,7 +25,8 @@ def intervals_over_seeds(outcomes: Sequence[Document]) -> Document:
     found: Document = {}
     for key in outcomes[0] if len(outcomes) > 1 else []:
         values = [outcome.get(key) for outcome in outcomes]
-        blocks, numbers = [v for v in values if isinstance(v, dict)], [v for v in values if isinstance(v, int | float)]
+        blocks = [v for v in values if isinstance(v, dict)]
+        numbers = [v for v in values if isinstance(v, int | float)]
         if len(blocks) == len(values) and key != "assays" and (within := intervals_over_seeds(blocks)):
             found[key] = within
         elif len(numbers) == len(values) and key in _SCORES:

@@ -63,7 +63,9 @@ class Sheet:
 
     def _find_header(self, required: Sequence[str]) -> tuple[int, str, list[str]]:
         """The first line that names the most of the required columns, cut by the delimiter that gives most cells."""
-        wanted, best, header = {_key(name) for name in required}, 0, None
+        wanted = {_key(name) for name in required}
+        best = 0
+        header = None
         for number, line in enumerate(islice(self._lines(), _MAX_TITLE_LINES), start=1):
             readings = [(delimiter, _cells(line, delimiter)) for delimiter in _DELIMITERS]
             found, _, delimiter, cells = max(

@@ -29,7 +29,8 @@ def compose(path: Path) -> yaml.Node | None:
     except (ValueError, OverflowError):
         raise InputError(path, "this is not valid YAML (a number or an escape is out of range)", _BACKSLASH) from None
     except yaml.YAMLError as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or "unreadable text"
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or "unreadable text"
         remedy = "Write 'key: value', and indent with spaces, not tabs."
         if "escape" in problem:
             remedy = _BACKSLASH

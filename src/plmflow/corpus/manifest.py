@@ -108,7 +108,8 @@ class _PartWriter:
                 write_statistics=False,
                 write_page_checksum=True,
             )
-        block, self._held = self._held.slice(0, BLOCK_ROWS), self._held.slice(BLOCK_ROWS)
+        block = self._held.slice(0, BLOCK_ROWS)
+        self._held = self._held.slice(BLOCK_ROWS)
         self._writer.write_table(block)
         self._rows += len(block)
         self._residues += residues_in(block["sequence"])

@@ -49,7 +49,8 @@ def crop_and_mask(
     """A protein's crop and mask depend on its key alone, not on its company in the batch."""
     residues, residue_offsets = unpack_strings(sequences)
     order = np.argsort(np.diff(residue_offsets), kind="stable")
-    keys, whole_lengths = keys[order], np.diff(residue_offsets)[order] + 2
+    keys = keys[order]
+    whole_lengths = np.diff(residue_offsets)[order] + 2
     lengths = np.minimum(whole_lengths, max_length)
     crop_starts = (random_fractions(random_words(keys, _CROP), 0) * (whole_lengths - lengths + 1)).astype(np.int64)
 

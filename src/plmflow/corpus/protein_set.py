@@ -42,7 +42,8 @@ class ProteinSet:
         """Unless it exists, from rows of `sequence`, and `identifier` if there is one, that come in digest order."""
 
         def fill(draft: Path) -> None:
-            digest, counts = CollectionDigest(), dict.fromkeys(("sequences", "residues", "shards"), 0)
+            digest = CollectionDigest()
+            counts = dict.fromkeys(("sequences", "residues", "shards"), 0)
             for shard in _in_shards(_distinct(records), shard_residues):
                 pq.write_table(shard, draft / shard_name(counts["shards"]), compression="zstd")
                 digest.add(shard)

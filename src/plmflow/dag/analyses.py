@@ -42,19 +42,24 @@ class Maps(Target):
 
 
 def plan_statistics(plan: "Plan", year: str) -> Statistics:
-    config, layer, path = plan.study.config, plan.layers[year], ANALYSES / "statistics" / f"{year}.json"
+    config = plan.study.config
+    layer = plan.layers[year]
+    path = ANALYSES / "statistics" / f"{year}.json"
     key = fingerprint(layer.key, config.ledger.identity, config.figures.sample, config.figures.seed, config.simulated)
     return plan.add(Statistics(year, key, [layer], f"write {path}", path, layer))
 
 
 def plan_similarity(plan: "Plan") -> Similarity:
-    config, proteins, path = plan.study.config, plan.validation_set, ANALYSES / "similarity.json"
+    config = plan.study.config
+    proteins = plan.validation_set
+    path = ANALYSES / "similarity.json"
     key = fingerprint(proteins.key, config.figures.pairs, config.figures.seed, config.simulated)
     return plan.add(Similarity("validation", key, [proteins], f"write {path}", path, proteins))
 
 
 def plan_maps(plan: "Plan", name: str, models: Mapping[str, Model], sets: tuple[str, ...]) -> Maps:
-    config, layer = plan.study.config, plan.layers[plan.study.releases[-1].year]
+    config = plan.study.config
+    layer = plan.layers[plan.study.releases[-1].year]
     years = [release.year for release in plan.study.releases]
     key = fingerprint(layer.key, years, config.ledger.identity, config.figures.embedded, config.figures.seed)
     sample = plan.add(Sample(layer.label, key, layer.history, "sample each release and its changes", layer))
@@ -71,10 +76,8 @@ def plan_maps(plan: "Plan", name: str, models: Mapping[str, Model], sets: tuple[
         )
         for label, model in models.items()
     }
-    key, path = (
-        fingerprint({label: job.key for label, job in embeddings.items()}, config.simulated),
-        ANALYSES / "maps" / f"{name}.json",
-    )
+    key = fingerprint({label: job.key for label, job in embeddings.items()}, config.simulated)
+    path = ANALYSES / "maps" / f"{name}.json"
     return plan.add(
         Maps(name, key, [sample, *dict.fromkeys(embeddings.values())], f"write {path}", path, sample, embeddings, sets)
     )

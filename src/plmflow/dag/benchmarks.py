@@ -103,18 +103,21 @@ def evaluations_of(plan: "Plan", model: Model) -> list[Job]:
 
 
 def trajectory_of(plan: "Plan", year: str, method: str) -> Trajectory:
-    run, data = _first_seed(plan, year, method), data_of(plan, "proteingym")
+    run = _first_seed(plan, year, method)
+    data = data_of(plan, "proteingym")
     key = fingerprint(run.key, data.key, plan.study.config.benchmarks.proteingym.deciding())
     needs = [*filter(None, [run.parent]), run, data]
     snapshots = plan.add(Snapshots(year, key, needs, f"score the snapshots of {year} on proteingym", run, data))
-    path, key = paths.RESULTS / "trajectories" / year / f"{method}.json", _target_key(plan, key)
+    path = paths.RESULTS / "trajectories" / year / f"{method}.json"
+    key = _target_key(plan, key)
     return plan.add(Trajectory(f"{year}-{method}", key, [snapshots], f"write {path}", path, year, method, snapshots))
 
 
 def win_rates_of(plan: "Plan", name: BenchmarkName) -> WinRates:
     jobs = {entry: evaluation_of(plan, name, _first_seed(plan, *entry)) for entry in plan.compared}
     key = _target_key(plan, [(*entry, job.key) for entry, job in jobs.items()])
-    path, needs = paths.RESULTS / "win_rates" / f"{name}.json", list(dict.fromkeys(jobs.values()))
+    path = paths.RESULTS / "win_rates" / f"{name}.json"
+    needs = list(dict.fromkeys(jobs.values()))
     return plan.add(WinRates(name, key, needs, f"write {path}", path, name, jobs))
 
 

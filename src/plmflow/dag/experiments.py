@@ -30,18 +30,22 @@ def plan_intersections(plan: "Plan", section: str, years: tuple[str, ...], model
 
 def plan_schedules(plan: "Plan") -> list[Result]:
     """Appendix F.1: the first task under either schedule."""
-    config, year, results = plan.study.config, plan.study.releases[0].year, []
+    config = plan.study.config
+    year = plan.study.releases[0].year
+    results = []
     for schedule in ("wsd", "cosine"):
         training = config.training.model_copy(update={"schedule": schedule})
         runs = [plan.new_model(year, plan.corpus(year, "release"), config.model, training, s) for s in config.seeds]
-        path, heading = Path(paths.RESULTS, "schedules", f"{schedule}.json"), {"year": year, "schedule": schedule}
+        path = Path(paths.RESULTS, "schedules", f"{schedule}.json")
+        heading = {"year": year, "schedule": schedule}
         results.append(plan_result(plan, path, heading, year, runs, with_benchmarks=False))
     return results
 
 
 def plan_reference(plan: "Plan", name: str) -> Reference:
     config, proteins = plan.study.config, plan.validation_set
-    weights, path = plan.published(config.references[name]), paths.RESULTS / "references" / f"{name}.json"
+    weights = plan.published(config.references[name])
+    path = paths.RESULTS / "references" / f"{name}.json"
     key = fingerprint(weights.key, proteins.key, config.validation.seed, config.model.max_length)
     validation = plan.add(ValidatePublished(name, key, [weights, proteins], f"validate {name}", weights, proteins))
     evaluations = evaluations_of(plan, weights)

@@ -53,7 +53,8 @@ def data_targets(plan: "Plan") -> list[str]:
 
 def score_targets(plan: "Plan") -> list[str]:
     """For the checkpoints that the study compares, so that nothing else is trained for them."""
-    compared, years = plan.compared, [release.year for release in plan.study.releases]
+    compared = plan.compared
+    years = [release.year for release in plan.study.releases]
     targets = [_path("scores", year, method) for year, method in compared]
     if "proteingym" in _in_use(plan):
         before = {later: earlier for earlier, later in pairwise(years)}
@@ -77,7 +78,8 @@ class _Planner:
         self.years = [release.year for release in plan.study.releases]
         self._criteria = Criteria.of(self._config).deciding()
         # Each is asked for by many targets, and every job plans them all.
-        self._search, self._tally = cache(self._new_search), cache(self._new_tally)
+        self._search = cache(self._new_search)
+        self._tally = cache(self._new_tally)
         self._evaluation = cache(self._new_evaluation)
         own = {name: Source(source=source) for name, source in self._config.exposure.test_sets.items()}
         # The stored validation set has no identifiers, so its file is read again, like a user's.
@@ -89,7 +91,8 @@ class _Planner:
         self.queries = {name: self._queries(name, source) for name, source in sources.items()}
 
     def table(self, name: str) -> None:
-        tally, path = self._tally(name, self.years[-1]), RESULTS / f"{name}.parquet"
+        tally = self._tally(name, self.years[-1])
+        path = RESULTS / f"{name}.parquet"
         runs = {(year, method): self._runs(year, method)[0] for year in self.years for method in self._config.methods}
         key = self._key([tally], self.years, [(*entry, run.key) for entry, run in runs.items()])
         self._plan.add(jobs.Table(name, key, [tally.queries, tally], f"write {path}", path, tally, runs))
@@ -101,7 +104,8 @@ class _Planner:
         self._plan.add(jobs.Timeline("timeline", key, needs, f"write {TIMELINE}", TIMELINE, searches))
 
     def scores(self, year: str, method: str) -> None:
-        runs, path = self._runs(year, method), _path("scores", year, method)
+        runs = self._runs(year, method)
+        path = _path("scores", year, method)
         tallies = {name: self._tally(name, year) for name in _in_use(self._plan)}
         evaluations = [
             {
@@ -116,7 +120,8 @@ class _Planner:
         self._plan.add(jobs.Scores(label, key, needs, f"write {path}", path, year, method, runs, tallies, evaluations))
 
     def jump(self, years: tuple[str, str], method: str) -> None:
-        tally, path = self._tally("proteingym", years[1]), _path("jumps", years[1], method)
+        tally = self._tally("proteingym", years[1])
+        path = _path("jumps", years[1], method)
         earlier, later = (self._runs(year, method) for year in years)
         before, after = ([self._evaluation("proteingym", run) for run in runs] for runs in (earlier, later))
         needs = [tally.queries, tally, *_choosers([*earlier, *later]), *before, *after]
@@ -131,11 +136,13 @@ class _Planner:
         samples = [self._queries(f"new-{layer.label}", layer, layer.label, sampling) for layer in later]
         searches = [self._searches(sample, year) for sample in samples]
         needs = [*samples, *(search for of_sample in searches for search in of_sample)]
-        message, path = f"choose the temporal test set of {year}", RESULTS / "temporal" / f"{year}.fasta"
+        message = f"choose the temporal test set of {year}"
+        path = RESULTS / "temporal" / f"{year}.fasta"
         chosen = self._plan.add(jobs.ChooseTemporal(year, _key_of(needs), needs, message, searches))
         fasta = self._plan.add(jobs.TemporalFasta(year, self._key([chosen]), [chosen], f"write {path}", path, chosen))
         for method in self._plan.study.recipes:
-            runs, path = self._runs(year, method), _path("temporal", year, method)
+            runs = self._runs(year, method)
+            path = _path("temporal", year, method)
             losses = [self._losses(run, chosen) for run in runs]
             wanted = [fasta, chosen, *runs, *losses]
             key = self._key(wanted)
@@ -152,15 +159,18 @@ class _Planner:
         return [self._search(queries, layer) for layer in self._layers(year)]
 
     def _new_search(self, queries: jobs.ReadQueries, layer: Ingest) -> jobs.FindRelatives:
-        label, key = f"{queries.label}-{layer.label}", _key_of([queries, layer], self._criteria)
+        label = f"{queries.label}-{layer.label}"
+        key = _key_of([queries, layer], self._criteria)
         message = f"date the relatives of {queries.label}: search {layer.label}"
         return self._plan.add(jobs.FindRelatives(label, key, [queries, layer], message, queries, layer))
 
     def _new_tally(self, name: str, year: str) -> jobs.Tally:
-        searches, layers = self._searches(self.queries[name], year), self._layers(year)
+        searches = self._searches(self.queries[name], year)
+        layers = self._layers(year)
         leaks = [self._plan.searches[layer.label] for layer in layers]
         needs = [*layers, *searches, *leaks]
-        key, message = _key_of(needs, counting_settings(self._config)), f"count the relatives of {name} up to {year}"
+        key = _key_of(needs, counting_settings(self._config))
+        message = f"count the relatives of {name} up to {year}"
         return self._plan.add(jobs.Tally(f"{name}-{year}", key, needs, message, searches, leaks))
 
     def _new_evaluation(self, name: BenchmarkName, run: Decay) -> Evaluate:
@@ -168,7 +178,8 @@ class _Planner:
 
     def _losses(self, run: Decay, queries: jobs.ReadQueries | jobs.ChooseTemporal) -> jobs.Losses:
         name = queries.label if isinstance(queries, jobs.ReadQueries) else f"after-{queries.label}"
-        key, message = _key_of([run, queries], self._config.validation.seed), f"score {run.label} on {name}, by protein"
+        key = _key_of([run, queries], self._config.validation.seed)
+        message = f"score {run.label} on {name}, by protein"
         return self._plan.add(jobs.Losses(f"{name}-{run.label}", key, [run, queries], message, run, queries))
 
     def _runs(self, year: str, method: str) -> list[Decay]:

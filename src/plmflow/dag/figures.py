@@ -62,7 +62,8 @@ class Gallery:
         obstacle: Obstacle | None = None,
         of_first_seed: bool = False,
     ) -> None:
-        path, config = paths.RESULTS / "figures" / self._paper / f"{name}.pdf", self._plan.study.config
+        path = paths.RESULTS / "figures" / self._paper / f"{name}.pdf"
+        config = self._plan.study.config
         if table := self._tabulate(path, (".pdf", ".png"), data, sources, context or {}, obstacle, of_first_seed):
             own_style = self._plan.study.signatures.get(resolve(config.figures.style, Path()))
             looks = [own_style, config.figures.colours, config.own_names(), _code_in("drawing")]
@@ -99,7 +100,8 @@ class Gallery:
             for suffix in (".tsv", *suffixes):
                 self._plan.refuse(path.with_suffix(suffix), *obstacle)
             return None
-        needs, tsv = list(dict.fromkeys(job for jobs in sources.values() for job in jobs)), path.with_suffix(".tsv")
+        needs = list(dict.fromkeys(job for jobs in sources.values() for job in jobs))
+        tsv = path.with_suffix(".tsv")
         inputs = [(str(job.output), job.key) for job in needs]
         config = self._plan.study.config
         key = fingerprint(inputs, context, config.simulated, len(config.seeds) > 1, _code_in("data"))

@@ -31,7 +31,8 @@ def plan_leakage(plan: "Plan") -> None:
 
 
 def _explain_unplanned(plan: "Plan") -> None:
-    config, of_control = plan.study.config.leakage, [CONTROL, f"{CONTROL}_homologs", "cases/checkpoints"]
+    config = plan.study.config.leakage
+    of_control = [CONTROL, f"{CONTROL}_homologs", "cases/checkpoints"]
     every = [*config.every_condition(), *of_control, REFERENCE, "comparison", "datasets", "cases/conditions"]
     # The split is last, since it is the first thing to set.
     for key, names, what, value in (
@@ -50,14 +51,17 @@ def _check_names(plan: "Plan") -> None:
         if (name := getattr(config.leakage, key)) and name not in known:
             place = f"{paths.CONFIG}, leakage.{key}"
             raise InputError(place, f"there is no '{name}' under {section}", suggest(name, known))
-    split, place = config.splits[config.leakage.split], f"{paths.CONFIG}, splits.{config.leakage.split}"
+    split = config.splits[config.leakage.split]
+    place = f"{paths.CONFIG}, splits.{config.leakage.split}"
     if not split.valid or not (split.test or split.test_set):
         raise InputError(place, "the leakage study needs a validation and a test set", "Set valid and test above 0.")
 
 
 class _Planner:
     def __init__(self, plan: "Plan") -> None:
-        self._plan, self._config, self._seed = plan, plan.study.config.leakage, plan.study.config.seeds[0]
+        self._plan = plan
+        self._config = plan.study.config.leakage
+        self._seed = plan.study.config.seeds[0]
         self._report = plan.splits[self._config.split]
         clusters = {job.set_name: job for job in self._report.needs if isinstance(job, Cluster)}
         self._written = clusters["test"].needs[0]
@@ -85,7 +89,8 @@ class _Planner:
             name: self._shares(kinds.Label, name, f"label {name} with Pfam", [proteins, pfam], proteins, pfam)
             for name, proteins in self._sets.items()
         }
-        train, settings = self._labels["train"], self._config.head.model_dump(exclude={"epochs", "learning_rate"})
+        train = self._labels["train"]
+        settings = self._config.head.model_dump(exclude={"epochs", "learning_rate"})
         self._examples = self._job(kinds.Augment, "train", "augment train", train, [settings, self._seed], train[0])
 
     def add_results(self) -> None:
@@ -117,7 +122,8 @@ class _Planner:
 
     def _control(self) -> dict[str, kinds.ScoreHead]:
         """Its first job ends at the other conditions' step, so the comparison need not wait for the second."""
-        training, steps = self._config.training, self._config.control_checkpoints()
+        training = self._config.training
+        steps = self._config.control_checkpoints()
         if steps[-1] > training.steps:
             longer = {"steps": steps[-1], "decay_steps": steps[-1] - training.steps}
             training = training.model_copy(update=longer)
@@ -127,7 +133,8 @@ class _Planner:
         for step in steps:
             run = next(run for run in runs if step <= run.phase.steps.stop)
             scores[f"{CONTROL}@{step}"] = self._score(f"{CONTROL}-{step}", run, step)
-        matched, every = scores[f"{CONTROL}@{self._config.training.steps}"], list(scores.values())
+        matched = scores[f"{CONTROL}@{self._config.training.steps}"]
+        every = list(scores.values())
         self._target(kinds.ConditionResult, CONTROL, [*every, *runs, corpus], matched.key, matched, runs, corpus, every)
         search = self._homologs(CONTROL, self._sets[CONTROL])
         self._target(kinds.HomologCount, f"{CONTROL}_homologs", search, None, search[0])
@@ -140,13 +147,15 @@ class _Planner:
 
     def _homologs(self, name: str, proteins: kinds.StoreProteins | None) -> list[kinds.FindHomologs]:
         choice, test = self._report.choice, self._sets["test_full"]
-        needs, message = [choice, test, proteins or self._written], f"find the test set's homologs in {name}"
+        needs = [choice, test, proteins or self._written]
+        message = f"find the test set's homologs in {name}"
         return self._shares(kinds.FindHomologs, name, message, needs, choice, test, proteins)
 
     def _corpus(
         self, name: str, described: str, base: kinds.StoreProteins, condition: Condition, leaks: Sequence[Job]
     ) -> kinds.Mix:
-        message, fields = f"build the corpus of {name}", (described, base, condition, next(iter(leaks), None))
+        message = f"build the corpus of {name}"
+        fields = (described, base, condition, next(iter(leaks), None))
         return self._job(kinds.Mix, name, message, [base, *leaks], condition.model_dump(), *fields)
 
     def _pretrain(self, name: str, corpus: kinds.Mix, training: TrainingConfig) -> list[Stable]:
@@ -155,15 +164,19 @@ class _Planner:
         return [last.parent, last]
 
     def _score(self, name: str, model: Model | Stable, step: int | None) -> kinds.ScoreHead:
-        needs, settings = [self._examples, model], [self._config.head.model_dump(), step]
+        needs = [self._examples, model]
+        settings = [self._config.head.model_dump(), step]
         head = self._job(kinds.TrainHead, name, f"train a head on {name}", needs, settings, *needs, step)
-        train, held_out = self._sets["train"], {set_name: self._labels[set_name][0] for set_name in HELD_OUT}
-        inputs, seed = [head, train, *held_out.values()], self._plan.study.config.validation.seed
+        train = self._sets["train"]
+        held_out = {set_name: self._labels[set_name][0] for set_name in HELD_OUT}
+        inputs = [head, train, *held_out.values()]
+        seed = self._plan.study.config.validation.seed
         return self._job(kinds.ScoreHead, name, f"score the head on {name}", inputs, seed, head, train, held_out)
 
     def _case(self, name: str, scores: dict[str, kinds.ScoreHead], contrast: tuple[str, str], identifier: str) -> None:
         (labels,) = self._labels["test_full"]
-        needs, settings = [*scores.values(), labels], [list(scores), identifier]
+        needs = [*scores.values(), labels]
+        settings = [list(scores), identifier]
         self._target(kinds.Case, f"cases/{name}", needs, settings, scores, contrast, identifier, labels)
 
     def _job(
@@ -180,7 +193,8 @@ class _Planner:
         count = 1 if name in (*HELD_OUT, "test_full") else self._config.jobs
         shares = []
         for index in range(count):
-            label, part = f"{name}-{index + 1}", f"{message}, part {index + 1} of {count}"
+            label = f"{name}-{index + 1}"
+            part = f"{message}, part {index + 1} of {count}"
             shares.append(self._job(kind, label, part, needs, count, index, count, *fields))
         return shares
 

@@ -35,19 +35,20 @@ def copep_differences(study: Study) -> list[str]:
         }
 
     has_others = [release.release for release in study.releases] != _RELEASES
-    return ["releases"] * has_others + _unequal(facts(study.config), facts(Config()))
+    return (["releases"] if has_others else []) + _unequal(facts(study.config), facts(Config()))
 
 
 def method_differences(study: Study, name: str) -> list[str]:
     recipe = study.recipes[name]
     is_papers = name in METHODS and recipe.hyperparameters() == Recipe((Part(name),)).hyperparameters()
-    return ["method"] * (not is_papers or recipe.compute_matched or recipe.is_tuned)
+    return ["method"] if not is_papers or recipe.compute_matched or recipe.is_tuned else []
 
 
 def leakage_differences(study: Study) -> list[str]:
     def facts(config: Config) -> dict[str, object]:
         leakage = config.leakage
-        split, control = config.splits.get(leakage.split), config.datasets.get(leakage.control)
+        split = config.splits.get(leakage.split)
+        control = config.datasets.get(leakage.control)
         return {
             "data": [config.simulated, leakage.profiles, leakage.clans, control, leakage.reference],
             "split": split

@@ -63,7 +63,9 @@ def _data(plan: "Plan", gallery: Gallery) -> None:
 
 
 def _methods(plan: "Plan", gallery: Gallery) -> None:
-    config, last, obstacle = plan.study.config, plan.study.releases[-1].year, _unless_methods(plan)
+    config = plan.study.config
+    last = plan.study.releases[-1].year
+    obstacle = _unless_methods(plan)
     gallery.figure("fig4", "Validation perplexity by year.", "methods:perplexity", _compared(plan), obstacle=obstacle)
     finals = {name: plan.results[last, name] for name in config.methods}
     maps = plan_maps(
@@ -104,7 +106,8 @@ def _benchmarks(plan: "Plan", gallery: Gallery) -> None:
     runs = {release.year: plan.results[release.year, "continual"].validations[0].run for release in plan.study.releases}
     context = {"task_ends": {year: run.phase.steps.stop for year, run in runs.items()}}
     gallery.figure("fig5", "ProteinGym's Spearman by year.", "methods:spearman", compared, obstacle=obstacle)
-    caption, own = "ProteinGym's AUC by year.", {"results": compared["results"]}
+    caption = "ProteinGym's AUC by year."
+    own = {"results": compared["results"]}
     gallery.table("table1", caption, "methods:auc_table", own, context=context, obstacle=obstacle)
     snapshots: dict[str, list[Job]] = {
         "trajectories": [benchmarks.trajectory_of(plan, *entry) for entry in plan.compared],
@@ -121,7 +124,8 @@ def _benchmarks(plan: "Plan", gallery: Gallery) -> None:
     caption = "Win rates on PEER and DGEB, for the first seed."
     gallery.figure("fig6", caption, "methods:win_rates", rates, obstacle=obstacle, of_first_seed=True)
     for name, benchmark in (("fig14", "peer"), ("fig15", "dgeb")):
-        caption, data = f"Every task of {benchmark.upper()}.", f"methods:{benchmark}_tasks"
+        caption = f"Every task of {benchmark.upper()}."
+        data = f"methods:{benchmark}_tasks"
         gallery.figure(name, caption, data, compared, drawing="methods:tasks", obstacle=unless(benchmark))
     caption = "Validation perplexity by lineage, for the first seed."
     gallery.figure(
@@ -154,11 +158,13 @@ def _leakage(plan: "Plan", gallery: Gallery) -> None:
     )
     sources = {"control": results("ur50"), "reference": results("reference")}
     gallery.figure("fig2", "The UniRef50 control as it trains.", "leakage:compute", sources, obstacle=no_control)
-    caption, sources = "One test protein, at each checkpoint of the control.", {"case": results("cases/checkpoints")}
+    caption = "One test protein, at each checkpoint of the control."
+    sources = {"case": results("cases/checkpoints")}
     gallery.figure("fig3", caption, "leakage:case_study", sources, obstacle=no_control)
     sources = {"conditions": results(*config.every_condition()), "comparison": results("comparison")}
     gallery.figure("fig5", "Pretraining with and without leakage.", "leakage:conditions", sources, obstacle=obstacle)
-    caption, sources = "One test protein, under each condition.", {"case": results("cases/conditions")}
+    caption = "One test protein, under each condition."
+    sources = {"case": results("cases/conditions")}
     gallery.figure("fig6", caption, "leakage:case_study", sources, obstacle=obstacle)
     gallery.table(
         "table1", "The datasets.", "leakage:dataset_table", {"datasets": results("datasets")}, obstacle=obstacle

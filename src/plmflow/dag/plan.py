@@ -63,7 +63,8 @@ class Plan:
     @property
     def compared(self) -> list[tuple[str, str]]:
         """Each year of each method that the config names. The two long baselines count only in the last."""
-        years, recipes = [release.year for release in self.study.releases], self.study.recipes
+        years = [release.year for release in self.study.releases]
+        recipes = self.study.recipes
         is_long = {name: recipes[name].is_a(Joint) or recipes[name].is_a(FirstYear) for name in self._config.methods}
         return [(year, name) for name in is_long for year in (years[-1:] if is_long[name] else years)]
 
@@ -150,7 +151,8 @@ class Plan:
         path = paths.RESULTS / section / name / "summary.json"
         self.add(nodes.Summary(name, key, [layer], f"count the records of {name}", path, layer))
 
-        queries, settings = self.validation_set, self._config.decontamination
+        queries = self.validation_set
+        settings = self._config.decontamination
         key = fingerprint(layer.key, queries.key, settings.evalue, settings.db_size, settings.sensitivity)
         message = f"search {name} for relatives of the validation set"
         self.searches[name] = self.add(nodes.Search(name, key, [layer, queries], message, layer, queries))
@@ -182,7 +184,8 @@ class Plan:
             also += filter(None, [planned.chooser])
         key = fingerprint(settings, [job.key for job in (*searches, *also)])
         message = f"build the corpus '{set_name}' of {f'{other} and ' if other else ''}{name}"
-        needs, second = [layer, *searches, *also], self.layers[other] if other else None
+        needs = [layer, *searches, *also]
+        second = self.layers[other] if other else None
         return self.add(
             nodes.BuildCorpus(
                 f"{name}-{set_name}", key, needs, message, set_name, layer, searches, settings, second, weighed_by

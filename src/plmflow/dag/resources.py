@@ -28,7 +28,9 @@ class Resources(Settings):
     def for_snakemake(self, site: Mapping[str, Any]) -> dict[str, int | str]:
         """With what the Slurm plugin needs for several nodes, worked out from `nodes` and `gpu` alone."""
         resources: dict[str, Any] = self.model_dump(exclude={"threads"}) | dict(site)
-        nodes, gpus, model = resources["nodes"], resources["gpu"], resources.get("gpu_model")
+        nodes = resources["nodes"]
+        gpus = resources["gpu"]
+        model = resources.get("gpu_model")
         needs: dict[str, int | str] = {}
         if isinstance(nodes, int) and nodes > 1:
             # Without `mpi`, the plugin confines the job to one task; with `tasks`, it asks for that many for each GPU.

@@ -53,7 +53,8 @@ class SearchReport(Target):
 
 def plan_search(plan: "Plan", name: str) -> Winner | None:
     config, recipe = plan.study.config, plan.study.recipes[name]
-    settings, path = config.search, paths.RESULTS / "search" / f"{name}.json"
+    settings = config.search
+    path = paths.RESULTS / "search" / f"{name}.json"
     first_task = 0 if recipe.acts_on_first_task else 1
     if not (recipe.ranges and recipe.continues):
         plan.refuse(path, f"{name} has no hyperparameter to search", "Give a continual method 'ranges'.")
@@ -63,7 +64,8 @@ def plan_search(plan: "Plan", name: str) -> Winner | None:
             f"the method {name}", "a range is empty, or is logarithmic and reaches 0", "Correct the range."
         )
     if (needed := first_task + settings.tasks) > len(plan.study.releases):
-        cause, remedy = f"the search for {name} needs {needed} releases", "Add releases, or lower search.tasks."
+        cause = f"the search for {name} needs {needed} releases"
+        remedy = "Add releases, or lower search.tasks."
         if recipe.is_tuned:
             raise InputError(config.releases, cause, remedy)
         plan.refuse(path, cause, remedy)
@@ -82,7 +84,8 @@ def plan_search(plan: "Plan", name: str) -> Winner | None:
         trials.append(_trial(plan, task(proposal, first_task), f"trial {number + 1} of {label}"))
     finalists = []
     for place in range(settings.finalists):
-        key, message = fingerprint([trial.key for trial in trials], place), f"pick finalist {place + 1} of {label}"
+        key = fingerprint([trial.key for trial in trials], place)
+        message = f"pick finalist {place + 1} of {label}"
         promoted = plan.add(Promote(label, key, trials, message, trials, place))
         finalists.append((promoted, plan_validation(plan, task(promoted, needed - 1))))
     needs = [*trials, *(job for pair in finalists for job in pair)]

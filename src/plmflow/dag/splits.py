@@ -62,7 +62,8 @@ def plan_split(plan: "Plan", name: str, config: SplitConfig) -> Report:
         plan.add(Audit(name, fingerprint(key, config.audit), [written], f"audit {name}", choice)),
     ]
     for set_name in ("train", "test"):
-        cluster_key, message = fingerprint(key, config.identity_of(set_name)), f"cluster {set_name} of {name}"
+        cluster_key = fingerprint(key, config.identity_of(set_name))
+        message = f"cluster {set_name} of {name}"
         last_steps.append(plan.add(Cluster(f"{name}-{set_name}", cluster_key, [written], message, choice, set_name)))
     key = fingerprint([job.key for job in last_steps], plan.study.config.simulated)
     path = paths.RESULTS / "splits" / name / "report.json"

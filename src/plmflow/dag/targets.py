@@ -17,7 +17,8 @@ _AROUND = "\"',;\t \xa0\ufeff\u200b\u2018\u2019\u201c\u201d"
 
 
 def listed_jobs(plan: Plan) -> list[Job]:
-    path, jobs = Path(resolve(plan.study.config.targets, Path())), []
+    path = Path(resolve(plan.study.config.targets, Path()))
+    jobs = []
     for number, line in enumerate(read_typed_text(path, MAX_BYTES).split("\n"), start=1):
         if target := re.sub(r"(^|[\s\"',;\ufeff])#.*", "", line).strip().strip(_AROUND):
             try:

@@ -77,7 +77,8 @@ class _Simulator:
 def write_leakage_data(folder: Path) -> None:
     """Pfam-A.hmm.gz, Pfam-A.hmm.dat.gz, pfamseq.gz and uniref50.fasta.gz."""
     simulator = _Simulator()
-    chance, ancestors = simulator.random, [simulator.lineage() for _ in range(LINEAGES)]
+    chance = simulator.random
+    ancestors = [simulator.lineage() for _ in range(LINEAGES)]
     pfamseq = [
         simulator.mutate(ancestor, chance.uniform(0.03, 0.2))
         for ancestor in ancestors

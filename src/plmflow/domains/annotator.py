@@ -30,8 +30,11 @@ class Reading:
 class Annotator:
     def __init__(self, head_folder: Path, device: torch.device) -> None:
         stored = StoredHead.load(head_folder)
-        self.families, self.transitions, self._device = stored.families, stored.transitions, device
-        self.encoder, self._head = stored.encoder.to(device), stored.head.to(device).requires_grad_(False)
+        self.families = stored.families
+        self.transitions = stored.transitions
+        self._device = device
+        self.encoder = stored.encoder.to(device)
+        self._head = stored.head.to(device).requires_grad_(False)
 
     def read(self, sequences: Iterable[str]) -> Iterator[Reading]:
         """One for each protein, in order."""

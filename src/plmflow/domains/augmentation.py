@@ -59,11 +59,14 @@ def windows_of(length: int, domains: Sequence[Domain], window: int = WINDOW) -> 
 
 def augment(sequence: str, domains: Sequence[Domain], key: int, chances: Chances) -> Iterator[Example]:
     """One protein's examples, as a pure function of its key."""
-    residues, classes = np.frombuffer(sequence.encode(), np.uint8), paint(len(sequence), domains)
+    residues = np.frombuffer(sequence.encode(), np.uint8)
+    classes = paint(len(sequence), domains)
     for number, window in enumerate(windows_of(len(sequence), domains), start=1):
         choice_key, outside_key, negative_key = random_words(random_words(key, number), np.arange(3)).tolist()
         shuffles, spawns, keeps_start, keeps_end = random_fractions(choice_key, np.arange(4)).tolist()
-        part, own, ends = residues[window], classes[window], (window.start == 0, window.stop == len(sequence))
+        part = residues[window]
+        own = classes[window]
+        ends = (window.start == 0, window.stop == len(sequence))
         if shuffles < 0.5:
             yield Example(_shuffle_gaps(part, own == NONE, outside_key), own, *ends)
         else:

@@ -18,7 +18,8 @@ class Difference(NamedTuple):
 
 def resample(domains: Indices, found: Indices, key: int, replicates: int = REPLICATES) -> Floats:
     """Sensitivities, by model and replicate. `found` has a row for each model, and every protein has a domain."""
-    counts, proteins = np.vstack([domains, found]).astype(np.float64), np.arange(len(domains))
+    counts = np.vstack([domains, found]).astype(np.float64)
+    proteins = np.arange(len(domains))
     sums = np.empty((len(counts), replicates))
     for replicate, own_key in enumerate(random_words(key, np.arange(replicates))):
         drawn = (random_fractions(own_key, proteins) * len(proteins)).astype(np.int64)

@@ -72,7 +72,8 @@ def _columns(emissions: Floats, families: Indices, family: int) -> Floats:
 
 def _split_repeats(segments: list[Segment], family: int, emissions: Floats, transitions: Transitions) -> list[Segment]:
     """Decode a family's overlong calls again, with that family alone and the other calls' residues as none."""
-    longest, hosts = _FUSED_RATIO * transitions.expected_length(family), [s for s in segments if s.has_inserts]
+    longest = _FUSED_RATIO * transitions.expected_length(family)
+    hosts = [s for s in segments if s.has_inserts]
     retained = [
         segment
         for segment in segments

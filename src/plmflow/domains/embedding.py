@@ -17,7 +17,8 @@ Flags = NDArray[np.bool_]
 def embed(encoder: Encoder, sequences: pa.Array, has_start: Flags, has_end: Flags, kernels: Kernels) -> Tensor:
     """A row for each residue, after the final norm. The flags say which proteins get which special tokens."""
     residues, residue_offsets = unpack_strings(sequences)
-    offsets, alphabet = offsets_of(np.diff(residue_offsets) + has_start + has_end), encoder.alphabet
+    offsets = offsets_of(np.diff(residue_offsets) + has_start + has_end)
+    alphabet = encoder.alphabet
     places = np.arange(len(residues)) + np.repeat(
         offsets[:-1] + has_start - residue_offsets[:-1], np.diff(residue_offsets)
     )

@@ -44,7 +44,9 @@ class Examples:
         def fill(draft: Path) -> None:
             chances, transitions = _survey(train, settings)
             transitions.save(draft)
-            total, batches, progress = 0, [], Progress("augmenting", train.proteins.shards)
+            total = 0
+            batches = []
+            progress = Progress("augmenting", train.proteins.shards)
             for index in range(train.proteins.shards):
                 examples = _examples_of(train, index, chances, seed)
                 batches.append(_write(draft / shard_name(index), examples, settings.batch_tokens) if examples else 0)
@@ -68,7 +70,9 @@ class Examples:
 
 
 def _survey(train: Labels, settings: HeadConfig) -> tuple[Chances, Transitions]:
-    windows, family_counts, steps = 0, np.zeros(len(train.pfam.families), np.int64), Counter[tuple[int, int]]()
+    windows = 0
+    family_counts = np.zeros(len(train.pfam.families), np.int64)
+    steps = Counter[tuple[int, int]]()
     for index in range(train.proteins.shards):
         painted = []
         for protein in train.in_shard(index):

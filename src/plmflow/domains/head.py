@@ -31,10 +31,13 @@ _LOGITS_AT_ONCE = 1 << 26
 class Head(nn.Module):
     def __init__(self, width: int, classes: int, norm_epsilon: float) -> None:
         super().__init__()
-        self.fc1, self.ln1 = nn.Linear(width, 2 * width), nn.LayerNorm(2 * width, norm_epsilon)
-        self.fc2, self.ln2 = nn.Linear(2 * width, 2 * width), nn.LayerNorm(2 * width, norm_epsilon)
+        self.fc1 = nn.Linear(width, 2 * width)
+        self.ln1 = nn.LayerNorm(2 * width, norm_epsilon)
+        self.fc2 = nn.Linear(2 * width, 2 * width)
+        self.ln2 = nn.LayerNorm(2 * width, norm_epsilon)
         self.fc3 = nn.Linear(2 * width, classes)
-        self.residues_at_once, self.in_bf16 = max(1, _LOGITS_AT_ONCE // classes), False
+        self.residues_at_once = max(1, _LOGITS_AT_ONCE // classes)
+        self.in_bf16 = False
 
     @classmethod
     def on(cls, encoder: Encoder, families: int) -> "Head":
@@ -94,7 +97,8 @@ class StoredHead:
         if not checkpoint_folder.is_dir():
             remedy = f"Put it back, or correct 'encoder' in {folder / MANIFEST}."
             raise InputError(checkpoint_folder, "the head's encoder should be here, and is not", remedy)
-        encoder, families = load_checkpoint(checkpoint_folder), [Family(**family) for family in stored["families"]]
+        encoder = load_checkpoint(checkpoint_folder)
+        families = [Family(**family) for family in stored["families"]]
         head = Head.on(encoder, len(families))
         try:
             head.load_state_dict(load_file(folder / WEIGHTS))

@@ -41,7 +41,10 @@ class Batch(NamedTuple):
 
 class HeadCourse(Course[Batch]):
     def __init__(self, run: HeadRun, device: torch.device, rank: Rank) -> None:
-        self._run, self._device, self._rank, settings = run, device, rank, run.settings
+        self._run = run
+        self._device = device
+        self._rank = rank
+        settings = run.settings
         self._families = Pfam.open(run.pfam).families
         self._encoder = load_checkpoint(run.encoder).to(device)
         self._kernels = choose_kernels(self._encoder, device, settings.compile)
@@ -63,7 +66,8 @@ class HeadCourse(Course[Batch]):
                 yield Batch(number, examples.batch(number))
 
     def accumulate(self, data: Batch) -> Tensor:
-        offsets, ranks = offsets_of(pc.binary_length(data.examples["sequence"]).to_numpy()), self._rank.count
+        offsets = offsets_of(pc.binary_length(data.examples["sequence"]).to_numpy())
+        ranks = self._rank.count
         pieces = ranks * -(-int(offsets[-1]) // (self._run.settings.micro_batch_tokens * ranks))
         cuts = np.searchsorted(offsets, np.arange(pieces + 1) * offsets[-1] // pieces).tolist()
         # The mean is over the whole batch's labelled residues, however it is cut.

@@ -38,7 +38,9 @@ def _add_from_other_families(before: Floats, source: int, after: Floats, target:
 @_compiled
 def forward(emissions: Floats, chain: Chain) -> tuple[Floats, float]:
     """Each state's probability given the residues so far, and the natural log of the sum over all paths."""
-    table, before, log_total = np.zeros_like(emissions), np.zeros(emissions.shape[1]), 0.0
+    table = np.zeros_like(emissions)
+    before = np.zeros(emissions.shape[1])
+    log_total = 0.0
     before[NONE] = 1
     for residue in range(len(emissions)):
         now = table[residue]
@@ -60,7 +62,8 @@ def forward(emissions: Floats, chain: Chain) -> tuple[Floats, float]:
 def posteriors(emissions: Floats, chain: Chain) -> Floats:
     """Each state's probability given all the residues."""
     table, _ = forward(emissions, chain)
-    now, after = np.ones(emissions.shape[1]), np.empty(emissions.shape[1])
+    now = np.ones(emissions.shape[1])
+    after = np.empty(emissions.shape[1])
     for residue in range(len(emissions) - 2, -1, -1):
         for state in range(len(now)):
             after[state], now[state] = now[state] * max(emissions[residue + 1, state], EMISSION_FLOOR), 0

@@ -19,7 +19,9 @@ def score_set(annotator: Annotator, labels: Labels, matches_file: Path) -> Docum
     proteins = list(labels)
     real = annotator.read(protein.sequence for protein in proteins)
     shuffled = annotator.read(map(_shuffled, proteins))
-    rows, false_calls, progress = list[Document](), 0, Progress("annotating", len(proteins))
+    rows = list[Document]()
+    false_calls = 0
+    progress = Progress("annotating", len(proteins))
     for protein, reading, decoy in zip(proteins, real, shuffled, strict=True):
         calls = [call.domain for call in reading.calls]
         rows.append(

@@ -61,7 +61,8 @@ def search(profiles: "Sequence[HMM[Any]]", sequences: Sequence[str], threads: in
             for domain in protein.domains.reported
         ]
 
-    hits, progress = [], Progress("searching with Pfam", len(profiles))
+    hits = []
+    progress = Progress("searching with Pfam", len(profiles))
     for done, more in enumerate(map_in_order(search_one, range(len(profiles) if rows else 0), threads), start=1):
         hits += more
         progress.update(done)

@@ -81,10 +81,17 @@ class Transitions:
         What would go to any other family stays in the middle, or goes from the stop to none.
         """
         count, every = len(families), int(self.sources[-1]) // 3
-        others, classes, length = max(1, every - 1), classes_of(families), max(2, length)
-        nest, resume, follow = _NEST_FLOOR / every / others, _RESUME_FLOOR / every / others, _FOLLOW_FLOOR / every**2
-        middle_total, stop_total = 1 + nest * (every - 1), 1 + resume * (every - 1) + follow * every
-        nest, resume, follow = nest / middle_total, resume / stop_total, follow / stop_total
+        others = max(1, every - 1)
+        classes = classes_of(families)
+        length = max(2, length)
+        nest = _NEST_FLOOR / every / others
+        resume = _RESUME_FLOOR / every / others
+        follow = _FOLLOW_FLOOR / every**2
+        middle_total = 1 + nest * (every - 1)
+        stop_total = 1 + resume * (every - 1) + follow * every
+        nest = nest / middle_total
+        resume = resume / stop_total
+        follow = follow / stop_total
 
         edges = self._edges_from(classes)
         sources, targets = (np.searchsorted(classes, ends[edges]) for ends in (self.sources, self.targets))

@@ -105,7 +105,8 @@ class BenchmarkData:
 
     def coverage(self) -> Document:
         """What every block of a result says of its data."""
-        parts, missing = self.manifest["parts"], self.manifest["missing"]
+        parts = self.manifest["parts"]
+        missing = self.manifest["missing"]
         partial = {name: part["shortfall"] for name, part in parts.items() if part["shortfall"]}
         partial |= self.manifest["shortfalls"]
         return {
@@ -119,7 +120,8 @@ class BenchmarkData:
 
     def _warn_of_gaps(self, source: Path) -> None:
         if missing := self.manifest["missing"]:
-            whole, names = len(missing) + len(self.parts), ", ".join(missing[:5]) + ", ..." * (len(missing) > 5)
+            whole = len(missing) + len(self.parts)
+            names = ", ".join(missing[:5]) + ", ..." * (len(missing) > 5)
             log.warning("%s: %d of the %d parts of %s are missing: %s", source, len(missing), whole, self.name, names)
         for name, shortfall in self.coverage()["partial"].items():
             log.warning("%s: %s: %s", source, name, shortfall)

@@ -58,7 +58,8 @@ def _files_of(name: BenchmarkName, client: Client) -> Iterator[_Pinned]:
 
 def _tables_on_the_hub(data_set: str, revision: str, client: Client) -> list[_Pinned]:
     """A revision's listing gives each file's checksum."""
-    hub, repository = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/"), f"{dgeb.OWNER}/{data_set}"
+    hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+    repository = f"{dgeb.OWNER}/{data_set}"
     address = f"{hub}/api/datasets/{repository}/tree/{revision}?recursive=true"
     try:
         tables = [

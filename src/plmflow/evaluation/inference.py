@@ -23,7 +23,8 @@ _CPU_NUMBERS = 320_000
 
 
 def load_for_inference(checkpoint: Path, allocation: Allocation) -> Encoder:
-    device, model = claim_device(allocation), load_checkpoint(checkpoint)
+    device = claim_device(allocation)
+    model = load_checkpoint(checkpoint)
     if not all(parameter.isfinite().all() for parameter in model.parameters()):
         raise InputError(checkpoint, "some of its weights are not finite", "Evaluate an earlier checkpoint.")
     return model.to(device).requires_grad_(False)

@@ -27,7 +27,8 @@ class MaskedMarginals:
         rows, positions, letters = substitutions_of(mutants)
         if not len(rows):
             return np.zeros(len(mutants))
-        tokens, known = tokenise(sequence, self._model.alphabet), self._logits[sequence]
+        tokens = tokenise(sequence, self._model.alphabet)
+        known = self._logits[sequence]
         sites, site_of = np.unique(positions - first_position + 1, return_inverse=True)
         self._add_logits(tokens, np.setdiff1d(sites, np.fromiter(known, np.int64)), known)
         logits = np.array([known[site] for site in sites], np.float64)

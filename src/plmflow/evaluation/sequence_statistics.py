@@ -47,6 +47,7 @@ def pairs_by_percent(sequences: Sequence[str], pairs: int, seed: int) -> list[in
     counts, size = [0] * 101, len(texts)
     for word in random_words(key_of("pairs", seed), np.arange(pairs if size > 1 else 0)).tolist():
         first = word % size
-        a, b = texts[first], texts[(first + 1 + word // size % (size - 1)) % size]
+        a = texts[first]
+        b = texts[(first + 1 + word // size % (size - 1)) % size]
         counts[100 * aligner.align(a, b)[0].counts().identities // min(len(a), len(b))] += 1
     return counts

@@ -47,7 +47,8 @@ def compare_changes(changes: Iterable[Change]) -> Document:
             f"and each group needs {MIN_PROTEINS}."
         )
         return {"verdict": "too_few", "conclusion": conclusion, "difference": None, "interval": None, **sizes}
-    difference, margin = fmean(gained) - fmean(rest), _margin(gained, rest)
+    difference = fmean(gained) - fmean(rest)
+    margin = _margin(gained, rest)
     low, high = difference - margin, difference + margin
     verdict, words = (
         ("jump", "more than") if low > 0 else ("drop", "less than") if high < 0 else ("none", "no differently from")

@@ -64,7 +64,8 @@ class Counts:
 class Relatives:
     def __init__(self, connection: Connection, queries: QuerySet, folder: Path) -> None:
         """It takes the connection for itself."""
-        self._connection, self._size = connection, len(queries.sequences)
+        self._connection = connection
+        self._size = len(queries.sequences)
         tally = read_parquet([tally_file(folder)])
         kinds = fetch_table(connection, f"SELECT DISTINCT past, contaminated FROM {tally}")
         connection.register("kinds", kinds.append_column("kind", pa.array(np.arange(len(kinds)))))
@@ -98,7 +99,8 @@ class Relatives:
             FROM tally SEMI JOIN pool USING (kind) GROUP BY row, level""",
         )
         rows = found["row"].to_numpy()
-        by_level, nearest = np.zeros((self._size, len(BANDS)), np.int64), np.full(self._size, np.nan)
+        by_level = np.zeros((self._size, len(BANDS)), np.int64)
+        nearest = np.full(self._size, np.nan)
         by_level[rows, found["level"].to_numpy()] = found["relatives"].to_numpy()
         np.fmax.at(nearest, rows, found["identity"].to_numpy())
         return Counts(by_level.cumsum(axis=1), nearest)

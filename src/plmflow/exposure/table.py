@@ -33,7 +33,8 @@ class Section(NamedTuple):
 
 def write_table(path: Path, queries: QuerySet, sections: Iterable[Section], about: Document) -> None:
     """`about` is a result, and goes into the file's metadata."""
-    rows, schema = queries.members["row"].to_numpy(), _SCHEMA.with_metadata({"plmflow": to_text("result", about)})
+    rows = queries.members["row"].to_numpy()
+    schema = _SCHEMA.with_metadata({"plmflow": to_text("result", about)})
     words = zip(queries.sequences["hi"].to_pylist(), queries.sequences["lo"].to_pylist(), strict=True)
     digests = pa.array([f"{hi:016x}{lo:016x}" for hi, lo in words], pa.string()).take(rows)
     with replacing(path) as draft, pq.ParquetWriter(draft, schema, compression="zstd") as writer:

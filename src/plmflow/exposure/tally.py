@@ -61,7 +61,8 @@ def _trace_relatives(connection: Connection, hits: str, layers: Sequence[Layer],
     """Make the table `pasts`. A past such as '0 1;2' lists the releases that held each of a sequence's records."""
     connection.execute(f"CREATE TABLE relatives AS SELECT DISTINCT hi, lo FROM {hits} ORDER BY hi")
     connection.execute("CREATE TABLE pasts (hi UBIGINT, lo UBIGINT, past VARCHAR)")
-    key, partitions = "hi, lo, identifier" if by_record else "hi, lo", partitions_of(layers)
+    key = "hi, lo, identifier" if by_record else "hi, lo"
+    partitions = partitions_of(layers)
     progress = Progress("tracing relatives", len(partitions))
     for partition in partitions:
         sightings = " UNION ALL ".join(

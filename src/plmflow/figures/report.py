@@ -92,7 +92,7 @@ def _written(result: Document, *keys: str) -> str:
     if score["value"] is None:
         return ""
     margin = "" if score["high"] is None else f" \N{PLUS-MINUS SIGN} {score['high'] - score['value']:.3f}"
-    return f"{score['value']:.3f}{margin}" + " (partial)" * bool(score["is_partial"])
+    return f"{score['value']:.3f}{margin}" + (" (partial)" if score["is_partial"] else "")
 
 
 def _count(value: float | None) -> str:

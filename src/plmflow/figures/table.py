@@ -25,7 +25,7 @@ def _cell(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, str):
-        return "'" * value.startswith(_FORMULA_MARKS) + " ".join(value.split())
+        return ("'" if value.startswith(_FORMULA_MARKS) else "") + " ".join(value.split())
     return "" if value is None else str(value)
 
 

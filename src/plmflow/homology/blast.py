@@ -43,7 +43,8 @@ class Blast:
     def _among(
         self, queries: pa.Array, targets: pa.Array, pairs: Pairs, allocation: Allocation
     ) -> list[pa.RecordBatch]:
-        query_rows, target_rows = np.unique(pairs.queries), np.unique(pairs.targets)
+        query_rows = np.unique(pairs.queries)
+        target_rows = np.unique(pairs.targets)
         batches = []
         for hits in self._all_against_all(queries.take(query_rows), targets.take(target_rows), allocation):
             local = Pairs.of(hits)

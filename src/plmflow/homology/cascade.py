@@ -63,7 +63,8 @@ class _Windows:
 
     @classmethod
     def of(cls, sequences: pa.Array) -> "_Windows":
-        lengths, step = pc.binary_length(sequences).to_numpy(), WINDOW - WINDOW_OVERLAP
+        lengths = pc.binary_length(sequences).to_numpy()
+        step = WINDOW - WINDOW_OVERLAP
         if not (lengths > WINDOW).any():
             return cls(sequences, np.arange(len(sequences)))
         pieces = [

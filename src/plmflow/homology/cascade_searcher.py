@@ -35,7 +35,8 @@ class CascadeSearcher:
     def search(
         self, queries: pa.Array, targets: pa.Array, allocation: Allocation, pairs: Pairs | None = None
     ) -> Iterator[pa.RecordBatch]:
-        cascade, step = Cascade(self.config, allocation), max(1, _PAIRS_AT_ONCE // max(1, len(targets)))
+        cascade = Cascade(self.config, allocation)
+        step = max(1, _PAIRS_AT_ONCE // max(1, len(targets)))
         for first in range(0, len(queries) if len(targets) else 0, step):
             links = cascade.links(queries.slice(first, step), targets)
             found = Pairs(Pairs.of(links).queries + first, Pairs.of(links).targets)

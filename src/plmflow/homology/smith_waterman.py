@@ -69,7 +69,8 @@ def score_all(
         return np.full(len(kept), row), kept, scores[kept], p_values[kept]
 
     nothing = np.empty(0, np.int64)
-    found, progress = [(nothing, nothing, nothing, np.empty(0))], Progress("aligning", len(queries))
+    found = [(nothing, nothing, nothing, np.empty(0))]
+    progress = Progress("aligning", len(queries))
     for outcome in map_in_order(score_one, enumerate(_texts(queries) if len(targets) else []), allocation.threads):
         found.append(outcome)
         progress.update(len(found) - 1)
@@ -83,7 +84,8 @@ def p_values_of(queries: pa.Array, targets: pa.Array, pairs: Pairs, allocation: 
         np.unique(rows, return_inverse=True) for rows in (pairs.queries, pairs.targets)
     )
     masked = [statistics.mask_repeats(queries.take(query_rows)), statistics.mask_repeats(targets.take(target_rows))]
-    texts, database = _texts(masked[0]), pyopal.Database(_texts(masked[1]))
+    texts = _texts(masked[0])
+    database = pyopal.Database(_texts(masked[1]))
     query_counts, target_counts = map(statistics.residue_counts, masked)
 
     def score_one(task: tuple[int, Indices]) -> Floats:
@@ -91,7 +93,8 @@ def p_values_of(queries: pa.Array, targets: pa.Array, pairs: Pairs, allocation: 
         scores = np.array(_scores(texts[query], database.extract(among.tolist())))
         return statistics.corrected_p_values(scores, query_counts[np.full(len(among), query)], target_counts[among])
 
-    local, p_values = Pairs(query_of, target_of), np.empty(len(pairs))
+    local = Pairs(query_of, target_of)
+    p_values = np.empty(len(pairs))
     in_order = map_in_order(score_one, local.by_query(), allocation.threads)
     p_values[np.argsort(local.codes())] = np.concatenate([np.empty(0), *in_order])
     return p_values

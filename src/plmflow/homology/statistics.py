@@ -52,11 +52,13 @@ def corrected_p_values(scores: Indices, counts: Indices, other_counts: Indices) 
     pairs_by_score = [((counts @ (value == _SCORES)) * other_counts).sum(axis=1) for value in _SCORE_VALUES]
     chances = np.column_stack(pairs_by_score) / (lengths * other_lengths)[:, None]
     # The ungapped lambda is where the mean of exp(lambda * score) comes back up to 1.
-    low, high = np.zeros(len(scores)), np.full(len(scores), UNGAPPED_LAMBDA)
+    low = np.zeros(len(scores))
+    high = np.full(len(scores), UNGAPPED_LAMBDA)
     for _ in range(24):
         middle = (low + high) / 2
         is_below = (chances * np.exp(middle[:, None] * _SCORE_VALUES)).sum(axis=1) < 1
-        low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+        low = np.where(is_below, middle, low)
+        high = np.where(is_below, high, middle)
     rate = np.maximum(0, LAMBDA - _GAPPED_RESPONSE * (UNGAPPED_LAMBDA - low))
     return plain_p_values(scores, lengths * other_lengths, rate)
 

@@ -100,7 +100,8 @@ def _write_partitions(
         write = partial(_write_partition, connection, draft, buckets, ancestors)
         written = map_in_order(write, (Partition(index, count) for index in range(count)), at_once)
         for done, (new_records, new_sequences) in enumerate(written, start=1):
-            records, sequences = records + new_records, sequences + new_sequences
+            records = records + new_records
+            sequences = sequences + new_sequences
             progress.update(done)
     return records, sequences
 

@@ -127,7 +127,8 @@ class _SwiGlu(nn.Module):
 class RmsNorm(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.weight, self.epsilon = nn.Parameter(torch.ones(config.width)), config.norm_epsilon
+        self.weight = nn.Parameter(torch.ones(config.width))
+        self.epsilon = config.norm_epsilon
 
     def forward(self, hidden: Tensor) -> Tensor:
         # Squares overflow in half precision.

@@ -63,7 +63,8 @@ class Encoder(nn.Module):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.config, self.alphabet = config, ALPHABETS[config.architecture]
+        self.config = config
+        self.alphabet = ALPHABETS[config.architecture]
         self.kernels, self.recomputes_activations = Kernels(), False
         head_width = config.width // config.heads
         self.register_buffer("frequencies", 1 / 10000.0 ** (torch.arange(0, head_width, 2) / head_width))
@@ -113,7 +114,8 @@ class Encoder(nn.Module):
         """The embedded tokens, then each block's output; the last block's only at `selected`, if that is given."""
         use = kernels or Kernels()
         angles = (packed.positions[:, None] * self.frequencies)[:, None, :]
-        cosines, sines = angles.cos().repeat(1, 1, 2), torch.cat([-angles.sin(), angles.sin()], dim=-1)
+        cosines = angles.cos().repeat(1, 1, 2)
+        sines = torch.cat([-angles.sin(), angles.sin()], dim=-1)
 
         def apply(block: Block, hidden: Tensor, is_last: bool) -> Tensor:
             attended = use.attend(packed, *use.before(block, hidden, cosines, sines)).flatten(1)

@@ -53,7 +53,8 @@ class Esm2(Encoder):
         embedded: Tensor = self.embedding(packed.tokens)
         if not self.config.token_dropout:
             return embedded
-        is_mask, lengths = packed.tokens == self.alphabet.mask, packed.offsets.diff()
+        is_mask = packed.tokens == self.alphabet.mask
+        lengths = packed.offsets.diff()
         masks = pad(is_mask.cumsum(0), (1, 0))[packed.offsets].diff()
         shown = (1 - masks / lengths).clamp(min=1e-3).repeat_interleave(lengths, output_size=len(is_mask))
         return embedded.masked_fill(is_mask[:, None], 0) * _UNMASKED_SHARE / shown[:, None]
@@ -127,7 +128,8 @@ class _Block(Block):
 
     def project(self, hidden: Tensor) -> Tensor:
         parts = (self.query, self.key, self.value)
-        weight, bias = torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts])
+        weight = torch.cat([part.weight for part in parts])
+        bias = torch.cat([part.bias for part in parts])
         return torch.unflatten(linear(self.attention_norm(hidden), weight, bias), 1, (3, self.heads, -1))
 
     def finish(self, hidden: Tensor, attended: Tensor) -> Tensor:

@@ -33,7 +33,8 @@ _REQUIRED: dict[str, dict[str, object]] = {
 
 def locate(name: str) -> Path:
     """A folder, or else `owner/model[/subfolder][@revision]`. Only safetensors are read, never a pickle."""
-    folder, on_hub = Path(name).expanduser(), _HUB_NAME.fullmatch(name)
+    folder = Path(name).expanduser()
+    on_hub = _HUB_NAME.fullmatch(name)
     if on_hub and not folder.exists() and not Path(folder.parts[0]).is_dir():
         return _download(name, **on_hub.groupdict())
     for file in (CONFIG, WEIGHTS):

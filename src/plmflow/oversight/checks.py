@@ -98,16 +98,15 @@ def check_slurm(needs_gpus: bool) -> Iterator[Finding]:
         yield Finding("note", "Slurm", " ".join(error.cause.split()), error.remedy)
         return
     rows = [line.split("|") for line in listing.splitlines()]
-    partitions, default = (
-        {name.rstrip("*") for name, _ in rows},
-        next((name[:-1] for name, _ in rows if name.endswith("*")), ""),
-    )
+    partitions = {name.rstrip("*") for name, _ in rows}
+    default = next((name[:-1] for name, _ in rows if name.endswith("*")), "")
     with_gpus = sorted({name.rstrip("*") for name, resources in rows if "gpu" in resources})
     yield Finding(
         "ok", "Slurm", f"partitions {', '.join(sorted(partitions))}; with GPUs: {', '.join(with_gpus) or 'none'}"
     )
     profile = SettingsFile.read(_PROFILE).values if _PROFILE.exists() else {}
-    usual, by_rule = _section(profile, "default-resources"), _section(profile, "set-resources")
+    usual = _section(profile, "default-resources")
+    by_rule = _section(profile, "set-resources")
     sections = [usual, *(_section(by_rule, rule) for rule in by_rule)]
     for name in {name for section in sections for name in _names(section, "slurm_partition")} - partitions:
         yield Finding("FAIL", "Slurm partition", f"there is no '{name}'", f"In {_PROFILE}, name one of those above.")

@@ -50,7 +50,9 @@ class Cost:
 
 class Costs:
     def __init__(self, plan: Plan, resources: Mapping[str, Resources]) -> None:
-        self._plan, self._resources, self._sizes = plan, resources, Sizes(plan.study)
+        self._plan = plan
+        self._resources = resources
+        self._sizes = Sizes(plan.study)
         self.uncosted: dict[str, None] = {}
         """The rules met so far that do real work, of which only the start is counted."""
 
@@ -89,7 +91,8 @@ class Costs:
                 flops = _BENCHMARK_TOKENS[job.rule] * _flops_a_token(run.phase.model) / 3
                 return self._compute(job, run.phase.model, flops, _GPU_FP32_FLOPS)
             case splits.Filter():
-                config, records = job.choice.config, sizes.records_in(job.choice.downloads[0])
+                config = job.choice.config
+                records = sizes.records_in(job.choice.downloads[0])
                 held = sum(size if size >= 1 else size * records for size in (config.valid, config.test))
                 return Cost(cpu_seconds=_SPLIT_A_RESIDUE_PAIR * held * records * MEAN_LENGTH**2 / config.jobs)
         if not isinstance(job, nodes.Target | nodes.ReadValidationSet):
@@ -113,7 +116,9 @@ class Costs:
         return Cost(cpu_seconds=_START_OF_MMSEQS + rate * work)
 
     def _training(self, job: nodes.Stable) -> Cost:
-        model, settings, steps = job.phase.model, job.phase.training, job.phase.steps
+        model = job.phase.model
+        settings = job.phase.training
+        steps = job.phase.steps
         left = max(0, (job.pause_at if isinstance(job, Trial) else steps.stop) - (steps_saved(job) or steps.start))
         batches = 1 if job.lesson.lesson.recipe.compute_matched else len(job.corpora)
         tokens = left * batches * (settings.batch_tokens or settings.batch_size * _crop(model))

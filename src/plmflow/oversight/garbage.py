@@ -48,7 +48,9 @@ def _abandoned_runs(plan: Plan, planned: list[Stable]) -> set[str]:
     stored = {folder.name for folder in paths.RUNS.glob("[!.]*")}
     own = {path for job in planned for path in (job.output, job.run_note)}
     unbuilt = [job for job in planned if not job.output.exists()]
-    wanted, of_other_settings, parents = _names_in_results(plan), set[str](), dict[str, str | None]()
+    wanted = _names_in_results(plan)
+    of_other_settings = set[str]()
+    parents = dict[str, str | None]()
     for path in (path for rule in _TRAINING_RULES for path in (paths.RECEIPTS / rule).glob("[!.]*")):
         note = read_document(path, "receipt")
         if (name := Path(note.get("folder", "")).name) not in stored:
@@ -77,7 +79,8 @@ def _could_be(job: Stable, description: Document) -> bool:
     )
     if ours != theirs:
         return False
-    lesson, weights = job.lesson.lesson, {term["weight"] for term in description["terms"]}
+    lesson = job.lesson.lesson
+    weights = {term["weight"] for term in description["terms"]}
     is_same_method = lesson.identity().get("methods") == description.get("methods")
     has_same_weights = len(description["terms"]) == 1 or weights <= {term.weight for _, term in lesson.terms()}
     return bool(job.lesson.chooser and (lesson.recipe.is_tuned or description.get("searched"))) or (

@@ -13,13 +13,9 @@ def jobs_named(plan: Plan, targets: Sequence[str]) -> list[Job]:
     groups = plan.groups()
 
     def of(target: str) -> list[Job]:
-        return (
-            listed_jobs(plan)
-            if target == "figures"
-            else groups[target]
-            if target in groups
-            else [job_named(plan, target)]
-        )
+        if target == "figures":
+            return listed_jobs(plan)
+        return groups[target] if target in groups else [job_named(plan, target)]
 
     return [job for target in targets or ["all"] for job in of(target)]
 

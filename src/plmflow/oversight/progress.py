@@ -34,7 +34,8 @@ def progress_of(job: Job, is_workflow_running: bool) -> JobProgress | None:
     if not note and not job.log.exists():
         return None
     lines = [line for line in _tail(job.log) if line.startswith("plmflow: ")]
-    last, folder = lines[-1] if lines else "", Path(note["folder"]) if note else None
+    last = lines[-1] if lines else ""
+    folder = Path(note["folder"]) if note else None
     is_failed = last.startswith(ERROR_PREFIX)
     # A rank says why it failed before its launcher says that it did.
     last = [*takewhile(lambda line: line.startswith(ERROR_PREFIX), reversed(lines))][-1] if is_failed else last

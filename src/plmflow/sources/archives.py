@@ -118,7 +118,8 @@ def _open_zipped(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]
     """Of bzip2 and LZMA, zipfile expands all that it reads at once, however much that gives."""
     if member.compress_type == zipfile.ZIP_BZIP2:
         packed = copy.copy(member)
-        packed.compress_type, packed.file_size = zipfile.ZIP_STORED, member.compress_size
+        packed.compress_type = zipfile.ZIP_STORED
+        packed.file_size = member.compress_size
         # That checksum is of the expanded bytes, and bzip2 has its own.
         del packed.CRC
         return cast(IO[bytes], bz2.BZ2File(archive.open(packed)))

@@ -41,7 +41,8 @@ class Expansion:
 
 class _Joined(io.RawIOBase):
     def __init__(self, pieces: Iterator[bytes]) -> None:
-        self._pieces, self._unread = filter(None, pieces), memoryview(b"")
+        self._pieces = filter(None, pieces)
+        self._unread = memoryview(b"")
 
     def readable(self) -> bool:
         return True

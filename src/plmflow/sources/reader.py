@@ -57,7 +57,8 @@ class SourceReader:
         """With `whole_headers`, a FASTA record's identifier is its whole header line."""
         self._whole_headers = whole_headers
         self._paths, self._database, self._threads = paths, database, threads
-        self._expectations, self._on_malformed = expectations or Expectations(), on_malformed
+        self._expectations = expectations or Expectations()
+        self._on_malformed = on_malformed
         self._other_databases: list[str] = []
         self.accepted = self.rejected = 0
 

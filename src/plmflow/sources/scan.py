@@ -74,7 +74,8 @@ class Scan:
 
     def integers_at(self, positions: Indices) -> tuple[Indices, Indices]:
         """The number at each position and where it ends; -1 if there is none or it is too long."""
-        values, ends = np.zeros(len(positions), np.int64), positions.copy()
+        values = np.zeros(len(positions), np.int64)
+        ends = positions.copy()
         for _ in range(MAX_DIGITS + 1):
             digits = self.bytes[ends] - np.uint8(ord("0"))
             is_digit = digits < 10

@@ -102,7 +102,8 @@ def parse_tidy(chunk: bytes) -> Parsed | None:
     if not all(scan.reads(positions, text).all() for positions, text in usual_tags):
         return None
 
-    name_ends, sequence_tag_ends = scan.next_of(entries + len(_ENTRY), b'"'), scan.next_of(sequences, b">")
+    name_ends = scan.next_of(entries + len(_ENTRY), b'"')
+    sequence_tag_ends = scan.next_of(sequences, b">")
     if name_ends is None or sequence_tag_ends is None:
         return None
     if (name_ends > sequences).any() or (sequence_tag_ends > sequence_ends).any():

@@ -31,7 +31,8 @@ class EntryParser:
         self._sequence: list[str] | None = None
         self._parser = expat.ParserCreate(namespace_separator="}")
         self._parser.buffer_text = True
-        self._parser.StartElementHandler, self._parser.EndElementHandler = self._start, self._end
+        self._parser.StartElementHandler = self._start
+        self._parser.EndElementHandler = self._end
         self._parser.SkippedEntityHandler = lambda name, _: self._refuse(f"it uses the XML entity &{name[:40]};")
         self.parse(opening)
 
@@ -70,13 +71,15 @@ class EntryParser:
         if name == "entry":
             if depth != 2:
                 self._refuse(f"an entry lies within <{path[-2][:40]}>")
-            self._identifier, self._numbers = "_".join(attributes.get("id", "").split()), {}
+            self._identifier = "_".join(attributes.get("id", "").split())
+            self._numbers = {}
             self._sequence, self._letters = None, 0
         elif depth == 3 and name == "property" and _NUMBER.fullmatch(attributes.get("value", "")):
             if (kind := attributes.get("type")) in ("common taxon ID", "member count"):
                 self._numbers[kind] = int(attributes["value"])
         elif name == "sequence" and path[1:-1] == ["entry", "representativeMember"] and self._sequence is None:
-            self._sequence, self._parser.CharacterDataHandler = [], self._text
+            self._sequence = []
+            self._parser.CharacterDataHandler = self._text
         elif depth > MAX_DEPTH:
             self._refuse(f"its XML nests over {MAX_DEPTH} deep")
 
@@ -94,7 +97,8 @@ class EntryParser:
         elif name == "entry":
             self._entries += 1
             self._last_entry_end = self._parser.CurrentByteIndex
-            taxon, members = self._numbers.get("common taxon ID"), self._numbers.get("member count")
+            taxon = self._numbers.get("common taxon ID")
+            members = self._numbers.get("member count")
             self._collector.add(self._entries, self._identifier, "".join(self._sequence or ()), taxon, members)
 
     def _refuse(self, cause: str) -> NoReturn:

@@ -53,7 +53,8 @@ def audit_split(split: Split, allocation: Allocation) -> None:
 def _audit(split: Split, allocation: Allocation) -> Document:
     if not split.settings.audit:
         return {"verdict": "not run"}
-    samples, cascade = {name: _sample(split, name) for name in SETS}, Cascade(split.settings, allocation)
+    samples = {name: _sample(split, name) for name in SETS}
+    cascade = Cascade(split.settings, allocation)
     # One search serves all three pairs of sets, since each start of MMseqs2 costs seconds.
     a, b = (pa.concat_tables([samples[name] for name in names]) for names in (("valid", "test"), ("test", "train")))
     within_test = (pc.field("query") >= len(samples["valid"])) & (pc.field("target") < len(samples["test"]))

@@ -38,7 +38,9 @@ class _Chooser:
     """The graph's nodes are the input's first sequences in drawing order, then the user's own test set."""
 
     def __init__(self, split: Split, allocation: Allocation) -> None:
-        self._split, self._settings, self._quotas = split, split.settings, split.quotas()
+        self._split = split
+        self._settings = split.settings
+        self._quotas = split.quotas()
         self._cascade = Cascade(split.settings, allocation)
         self._given = split.given_test.sequences() if split.given_test else SEQUENCES.empty_table()
         self._total, self._wanted = split.source.layer.sequences, sum(self._quotas.values())
@@ -52,7 +54,8 @@ class _Chooser:
     def _load(self, count: int) -> None:
         drawn = self._split.source.first_drawn(self._settings.seed, count)
         nodes = pa.concat_tables([drawn, self._given]).combine_chunks()
-        self._count, self._graph = len(drawn), Graph(nodes, self._cascade, self._split.folder / "rounds")
+        self._count = len(drawn)
+        self._graph = Graph(nodes, self._cascade, self._split.folder / "rounds")
         searcher = SmithWaterman(self._settings.evalue, self._settings.db_size)
         self._is_eligible = np.concatenate(
             [searcher.finds_itself(rows["sequence"]) for rows in nodes.to_batches(10_000)]
@@ -82,7 +85,8 @@ class _Chooser:
     def _describe(self, draw: Draw, whole: set[int], searched: dict[int, set[int]]) -> pa.Table:
         """`whole` has the members of whole components, and `searched` what is known of neighbours in all the input."""
         self._require_quotas(draw)
-        given, sampled = range(self._count, len(self._graph.sequences)), range(min(draw.examined, _SAMPLE))
+        given = range(self._count, len(self._graph.sequences))
+        sampled = range(min(draw.examined, _SAMPLE))
         held = draw.held | dict.fromkeys(given, "test")
         linked = {node for node, others in searched.items() if others}.union(*searched.values())
         groups = {node: min(group) for group in groups_of(self._graph, draw.held) for node in group}

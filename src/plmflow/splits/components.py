@@ -37,7 +37,9 @@ def draw_components(
     ranks[candidates:] = -np.inf
     chances = drawing_turns(graph.sequences, seed, "set") / 2.0**64
     largest = max(_ALWAYS_SMALL_ENOUGH, _LARGEST_SHARE * min(filter(None, quotas.values()), default=0))
-    draw, room, progress = Draw(), dict(quotas), Progress("drawing components", sum(quotas.values()))
+    draw = Draw()
+    room = dict(quotas)
+    progress = Progress("drawing components", sum(quotas.values()))
     # Any component that fits is still better than a cut one.
     for limit in (largest, np.inf):
         seeds, hopeless = range(0), set[int]()
@@ -63,7 +65,8 @@ def cut_components(
     sides = held | dict.fromkeys(range(candidates, len(graph.sequences)), "given")
     for name, count in missing.items():
         barred = {other for node in sides for other in graph.neighbours.get(node, ()) if sides[node] != name}
-        seeds, waiting = iter(np.flatnonzero(is_eligible[:candidates]).tolist()), list[int]()
+        seeds = iter(np.flatnonzero(is_eligible[:candidates]).tolist())
+        waiting = list[int]()
         while count and (waiting or (waiting := list(islice(seeds, 1)))):
             waiting = [node for node in dict.fromkeys(waiting) if node not in sides and node not in barred]
             batch, waiting = waiting[:count], waiting[count:]

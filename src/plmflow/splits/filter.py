@@ -40,7 +40,8 @@ def shard_files(split: Split) -> dict[Path, range]:
 
 def filter_shards(split: Split, allocation: Allocation, job: int = 0, jobs: int = 1) -> None:
     """Search this job's share of the shards, skipping those that are finished."""
-    drawn, cascade = split.drawn(), Cascade(split.settings, allocation)
+    drawn = split.drawn()
+    cascade = Cascade(split.settings, allocation)
     mine = list(shard_files(split).items())[job::jobs]
     for done, (path, rows) in enumerate(mine, start=1):
         if not path.exists():

@@ -35,7 +35,8 @@ class Graph:
         def as_nodes(pairs: Pairs) -> Pairs:
             return Pairs(queries[pairs.queries], targets[pairs.targets])
 
-        sides, digest = [self.sequences.take(rows) for rows in (queries, targets)], CollectionDigest()
+        sides = [self.sequences.take(rows) for rows in (queries, targets)]
+        digest = CollectionDigest()
         for side in sides:
             digest.add(side)
         # Numbered, since the same nodes may be searched again with more at stake.

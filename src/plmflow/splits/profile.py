@@ -19,7 +19,8 @@ class Profile:
         self._by_letter += np.bincount(letters, minlength=256)
 
     def summary(self) -> Document:
-        records, residues = int(self._by_length.sum()), int(self._by_letter.sum())
+        records = int(self._by_length.sum())
+        residues = int(self._by_letter.sum())
         quartiles = np.searchsorted(np.cumsum(self._by_length), np.array([0.25, 0.5, 0.75]) * records).tolist()
         shares = {chr(letter): int(self._by_letter[letter]) / residues for letter in np.flatnonzero(self._by_letter)}
         return {

@@ -26,7 +26,9 @@ def output_files(split: Split) -> list[Path]:
 
 
 def make_report(split: Split, simulated: bool) -> Document:
-    counts, settings, audit = read_counts(split), split.settings, read_audit(split)
+    counts = read_counts(split)
+    settings = split.settings
+    audit = read_audit(split)
     sets, removed = counts["sets"], counts["removed"]
     for name, share in _shares_without_homolog(split, counts).items():
         sets[name] |= share
@@ -80,7 +82,8 @@ def _shares_without_homolog(split: Split, counts: Document) -> dict[str, Documen
         if name != "sample"
     }
     if "sample" in drawn:
-        share, sample_size = drawn["sample"]["alone"] / drawn["sample"]["sequences"], drawn["sample"]["sequences"]
+        share = drawn["sample"]["alone"] / drawn["sample"]["sequences"]
+        sample_size = drawn["sample"]["sequences"]
         # A sequence with no homolog is never removed, so train has all that were not held out.
         held = sum(drawn[name]["alone"] for name in drawn if split.quotas().get(name))
         in_train = (share * split.source.layer.sequences - held) / counts["sets"]["train"]["records"]

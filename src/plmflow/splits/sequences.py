@@ -27,9 +27,12 @@ def draw_sequences(
     """The first `candidates` nodes are the input, in drawing order; any others are the user's own test set."""
     given = range(candidates, len(graph.sequences))
     chances = drawing_turns(graph.sequences, seed, "set") / 2.0**64
-    sides, sizes, examined = dict.fromkeys(given, "given"), Counter[str](), 0
+    sides = dict.fromkeys(given, "given")
+    sizes = Counter[str]()
+    examined = 0
     while (missing := sum((Counter(quotas) - sizes).values())) and examined < candidates:
-        first, examined = examined, min(candidates, examined + min(_MOST_AT_ONCE, max(16, missing)))
+        first = examined
+        examined = min(candidates, examined + min(_MOST_AT_ONCE, max(16, missing)))
         batch = [node for node in range(first, examined) if is_eligible[node]]
         graph.search(batch, among=[*sides, *batch])
         for node in batch:

@@ -106,7 +106,8 @@ def _placed(split: Split, partition: Partition) -> str:
 
 
 def _write(connection: Connection, split: Split, draft: Path) -> Document:
-    profiles, stages = {name: Profile() for name in ("input", *SETS)}, Counter[str]()
+    profiles = {name: Profile() for name in ("input", *SETS)}
+    stages = Counter[str]()
     with ExitStack() as stack:
         fasta = {name: stack.enter_context((draft / file).open("wb")) for name, file in FASTA_NAMES.items()}
         parquet = {

@@ -28,7 +28,8 @@ def batch_size_of(run: Run) -> int:
 
 def term_sizes(run: Run) -> list[int]:
     """A shared batch goes to the terms by weight, which gives the least noisy gradient, but gives each at least one."""
-    size, weights = batch_size_of(run), np.abs([term.weight for term in run.terms])
+    size = batch_size_of(run)
+    weights = np.abs([term.weight for term in run.terms])
     if not run.lesson.recipe.compute_matched:
         return [size] * len(weights)
     spare = max(0, size - len(weights))
@@ -39,7 +40,8 @@ def batches_from(run: Run, first_step: int) -> Iterator[list[MaskedBatch]]:
     """For each step that is left, the global batch of each term."""
     sizes, model = term_sizes(run), run.phase.model
     streams = [CorpusStream(term.corpus, run.phase.seed) for term in run.terms]
-    alphabet, fraction = ALPHABETS[model.architecture], run.phase.training.mask_fraction
+    alphabet = ALPHABETS[model.architecture]
+    fraction = run.phase.training.mask_fraction
 
     def make(step: int) -> list[MaskedBatch]:
         drawn = (stream.draw(step * size, size) for stream, size in zip(streams, sizes, strict=True))

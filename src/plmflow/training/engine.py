@@ -23,7 +23,9 @@ class Engine:
 
     def __init__(self, module: nn.Module, settings: TrainingConfig, device: torch.device, rank: Rank) -> None:
         rank.join(device)
-        self._deepspeed, self._rank, self._module = _import_deepspeed(), rank, module.to(device)
+        self._deepspeed = _import_deepspeed()
+        self._rank = rank
+        self._module = module.to(device)
         self._is_sharded = settings.zero_stage > 0
         self._optimiser = torch.optim.AdamW(
             module.parameters(),

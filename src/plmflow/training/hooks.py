@@ -35,11 +35,13 @@ class _Task:
 
 class _Batch:
     def __init__(self, predictions: Predictions, model: Encoder, state: Tensors) -> None:
-        self.logits, self.targets = predictions.logits, predictions.targets
+        self.logits = predictions.logits
+        self.targets = predictions.targets
         self.noise = torch.from_numpy(predictions.noise).to(self.logits.device)
         self.weights: Mapping[str, Tensor] = dict(model.named_parameters())
         self.state: Mapping[str, Tensor] = state
-        self._model, self._inputs = model, (predictions.packed, predictions.selected)
+        self._model = model
+        self._inputs = (predictions.packed, predictions.selected)
 
     def cross_entropy(self, targets: Tensor | None = None) -> Tensor:
         return cross_entropy(self.logits, self.targets if targets is None else targets, reduction="none")

@@ -61,7 +61,8 @@ class Learner:
 
     def _loss(self, batch: MaskedBatch, scale: float, own: Loss | None, module: nn.Module) -> Tensor:
         packed = Packed.of(batch.tokens, batch.offsets, self._device)
-        selected, targets = to_device(batch.selected, self._device), to_device(batch.targets, self._device)
+        selected = to_device(batch.selected, self._device)
+        targets = to_device(batch.targets, self._device)
         logits = module(packed, selected)
         if own and len(targets):
             return own(Predictions(packed, selected, logits, targets, batch.noise)) * scale
@@ -70,6 +71,7 @@ class Learner:
 
 def flops_of(model: Encoder, batches: Sequence[MaskedBatch]) -> float:
     """Of a forward and a backward pass, by the usual count: 6 for each parameter and token, plus attention."""
-    parameters, config = sum(parameter.numel() for parameter in model.parameters()), model.config
+    parameters = sum(parameter.numel() for parameter in model.parameters())
+    config = model.config
     lengths = np.concatenate([np.diff(batch.offsets) for batch in batches]).astype(np.float64)
     return float(6 * parameters * lengths.sum() + 12 * config.layers * config.width * (lengths**2).sum())

@@ -51,7 +51,9 @@ class Phase:
         return settings.learning_rate * min(1.0, (step + 1) / max(1, settings.warmup_steps))
 
     def _cosine_share(self, steps_done: int) -> float:
-        warmup, end, floor = self.training.warmup_steps, self._cosine_steps, self.training.final_fraction
+        warmup = self.training.warmup_steps
+        end = self._cosine_steps
+        floor = self.training.final_fraction
         if steps_done <= warmup:
             return steps_done / warmup
         return floor + (1 - floor) * (1 + math.cos(math.pi * min(1, (steps_done - warmup) / (end - warmup)))) / 2

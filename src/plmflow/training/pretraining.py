@@ -28,7 +28,9 @@ Monitor = Callable[[Encoder], Row]
 
 class Pretraining(Course[list[MaskedBatch]]):
     def __init__(self, run: Run, device: torch.device, rank: Rank, monitor: Monitor | None) -> None:
-        self._run, self._monitor, self._model = run, monitor, build_model(run.phase.model)
+        self._run = run
+        self._monitor = monitor
+        self._model = build_model(run.phase.model)
         if not run.parent and not (run.folder / STATE).exists():
             if run.initial:
                 self._model.load_state_dict(load_checkpoint(run.initial).state_dict())
@@ -65,7 +67,8 @@ class Pretraining(Course[list[MaskedBatch]]):
         for number, (term, loss) in enumerate(zip(self._run.terms, losses, strict=True), start=1):
             key = f"loss/{term.name}"
             row[f"{key}.{number}" if key in row else key] = loss / term.weight
-        tokens, flops = sum(len(batch.tokens) for batch in data), flops_of(self._model, data)
+        tokens = sum(len(batch.tokens) for batch in data)
+        flops = flops_of(self._model, data)
         row |= {"tokens": tokens, "flops": flops, "tokens_per_second": tokens / seconds}
         row["mfu"] = flops / (seconds * self._peak) if self._peak else None
         if self._monitor and steps_done % self._run.settings.validate_steps == 0:

@@ -59,7 +59,8 @@ class Rank:
         try:
             if self.is_first:
                 listener = socket.create_server(("" if self.spans_nodes else "127.0.0.1", 0))
-                host, port = os.environ["MASTER_ADDR"] if self.spans_nodes else "127.0.0.1", listener.getsockname()[1]
+                host = os.environ["MASTER_ADDR"] if self.spans_nodes else "127.0.0.1"
+                port = listener.getsockname()[1]
                 write_if_changed(self.meeting_file, f"{host} {port}")
                 return stores.TCPStore(host, port, self.count, True, patience, master_listen_fd=listener.detach())
             deadline = time.monotonic() + _JOIN_SECONDS

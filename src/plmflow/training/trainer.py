@@ -32,9 +32,13 @@ class Trainer:
     def __init__(
         self, run: Trainable, course: Course[Any], device: torch.device, rank: Rank, stop: StopRequests
     ) -> None:
-        self._run, self._course, self._settings, self._folder = run, course, run.settings, run.folder
+        self._run = run
+        self._course = course
+        self._settings = run.settings
+        self._folder = run.folder
         self._device, self._rank, self._stop = device, rank, stop
-        is_resumed, self._step = (self._folder / STATE).exists(), run.steps.start
+        is_resumed = (self._folder / STATE).exists()
+        self._step = run.steps.start
         if saved := self._folder if is_resumed else run.parent:
             state = State.load(saved / STATE)
             course.restore(state)

@@ -132,7 +132,8 @@ class LeakageConfig(Settings):
         return {name: Condition(copies=copies) for name, copies in _PAPERS_COPIES.items()} | self.conditions
 
     def control_checkpoints(self) -> list[int]:
-        last, every = max(self.control_steps, self.training.steps), self.training.snapshot_steps
+        last = max(self.control_steps, self.training.steps)
+        every = self.training.snapshot_steps
         return [*range(every, last, every), last]
 
     def local_paths(self) -> list[str]:

@@ -20,7 +20,8 @@ def write_proteingym(folder: Path, families: list[list[Protein]], random: Random
         protein, columns = _member(families[number], random)
         # Two targets go on with other domains: one is cut to its alignment's range, and one needs a window.
         tail = "".join(family[0].sequence for family in families[-2:]) if number < 2 else ""
-        sequence, name = protein.sequence + tail, f"{protein.accession}_SIMULATED_{number + 1}"
+        sequence = protein.sequence + tail
+        name = f"{protein.accession}_SIMULATED_{number + 1}"
         rows = _measurements(sequence, columns, random)
         files[f"{ASSAY_FOLDER}/{name}.csv"] = csv_of(rows)
         reference.append(

@@ -112,6 +112,7 @@ def _check(task: Task, tables: dict[str, pa.Table], files: dict[str, list[Path]]
     elif task.kind == "retrieval" and not {*tables["links"]["query_id"].to_pylist()} & {
         *tables["test"]["Entry"].to_pylist()
     }:
-        place, cause = files["links"][0], "it judges none of the queries"
+        place = files["links"][0]
+        cause = "it judges none of the queries"
     if cause:
         raise InputError(place, cause, f"Use the published data of {task.name}.")

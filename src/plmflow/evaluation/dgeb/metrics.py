@@ -57,7 +57,8 @@ def score_of(task: Task, outcomes: pa.Table) -> float:
 def _classes(tables: Tables, vectors: Vectors) -> pa.Table:
     classifier = LogisticRegression(max_iter=1000, random_state=_SEED)
     classifier.fit(vectors["train", "Sequence"], tables["train"]["Label"].to_pylist())
-    test, predictions = tables["test"], classifier.predict(vectors["test", "Sequence"]).tolist()
+    test = tables["test"]
+    predictions = classifier.predict(vectors["test", "Sequence"]).tolist()
     digests = [[digest_of(sequence)] for sequence in test["Sequence"].to_pylist()]
     return pa.table({"target": test["Label"], "prediction": predictions, "digests": digests})
 
@@ -89,7 +90,8 @@ def _clusters(tables: Tables, vectors: Vectors) -> float:
 
 def _neighbours(tables: Tables, vectors: Vectors) -> float:
     """A gene's label says whether the next gene is in its operon."""
-    genes, labels = vectors["train", "Sequence"], tables["train"]["Label"].to_numpy()[:-1]
+    genes = vectors["train", "Sequence"]
+    labels = tables["train"]["Label"].to_numpy()[:-1]
     likenesses = [-paired_distances(genes[:-1], genes[1:], metric=metric) for metric in _DISTANCES]
     likenesses.append(np.einsum("ij,ij->i", genes[:-1], genes[1:]))
     return max(float(average_precision_score(labels, likeness)) for likeness in likenesses)

@@ -34,11 +34,13 @@ def read_lineages(folder: Path, records: Sequence[pa.RecordBatch], seed: int, ro
 
 
 def _map_proteins(taxonomy: Taxonomy, records: Sequence[pa.RecordBatch], seed: int) -> Part:
-    codes, lineage_of = taxonomy.species_codes(), cache(taxonomy.lineage)
+    codes = taxonomy.species_codes()
+    lineage_of = cache(taxonomy.lineage)
     lineages: dict[str, list[int]] = {}
     unknown: dict[str, str] = {}
     for record in (record for batch in records for record in batch.to_pylist()):
-        sequence, code = record["sequence"], (_SPECIES_CODE.match(record["identifier"]) or ["", ""])[1]
+        sequence = record["sequence"]
+        code = (_SPECIES_CODE.match(record["identifier"]) or ["", ""])[1]
         if lineage := lineage_of(record["taxon"] or 0) or lineage_of(codes.get(code, 0)):
             # A sequence that several species share counts for what they have in common.
             lineages[sequence] = [taxon for taxon in lineages.get(sequence, lineage) if taxon in lineage]

@@ -17,10 +17,12 @@ from plmflow.models.encoder import Encoder
 
 
 def score(model: Encoder, data: BenchmarkData, config: LineagesConfig, journal: Journal) -> Document:
-    proteins, composition = data.tables(PART)["proteins"], composition_of(data)
+    proteins = data.tables(PART)["proteins"]
+    composition = composition_of(data)
     outcomes: pa.Table = protein_losses(model, proteins, data.about(PART)["seed"], device_of(model))
     journal.keep(PART, outcomes)
-    losses, masked = outcomes["loss"].to_numpy(), outcomes["masked_tokens"].to_numpy()
+    losses = outcomes["loss"].to_numpy()
+    masked = outcomes["masked_tokens"].to_numpy()
     members = defaultdict(list)
     for row, lineage in enumerate(proteins["lineage"].to_pylist()):
         for taxon in lineage:

@@ -59,7 +59,8 @@ class Examples:
         """Where there is only one of train and valid, cut it in two. Says what was done."""
         if self.lacking not in (["train"], ["valid"]):
             return ""
-        lacking, pool = self.lacking[0], self._splits["train"] or self._splits["valid"]
+        lacking = self.lacking[0]
+        pool = self._splits["train"] or self._splits["valid"]
         shuffled = [pool[index] for index in permutation(key_of("peer"), len(pool))]
         held_out = math.ceil(len(pool) / 5)
         self._splits |= {"train": shuffled[held_out:], "valid": shuffled[:held_out]}
@@ -81,7 +82,8 @@ class Examples:
         self._add(row.place, split, [row.text(name) for name in self._fields], target)
 
     def _add(self, place: str, split: str, sequences: list[str], target: list[float]) -> None:
-        task, remedy = self._task, "Correct it, or use PEER's own archive."
+        task = self._task
+        remedy = "Correct it, or use PEER's own archive."
         proteins = [sequence.upper()[slice(*task.kept)] for sequence in sequences]
         if not all(proteins):
             raise InputError(place, f"its sequence has no residue {task.kept[0] + 1}", remedy)

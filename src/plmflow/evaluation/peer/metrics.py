@@ -14,7 +14,8 @@ def score_of(task: Task, outcomes: pa.Table) -> float | None:
     if task.is_per_residue:
         right, labelled = count_residues(outcomes)
         return fmean(right[labelled > 0] / labelled[labelled > 0]) if labelled.any() else None
-    targets, predictions = outcomes["target"].to_numpy(), outcomes["prediction"].to_numpy()
+    targets = outcomes["target"].to_numpy()
+    predictions = outcomes["prediction"].to_numpy()
     if task.metric == "spearman":
         return spearman(targets, predictions)
     if task.metric == "accuracy":
@@ -27,5 +28,6 @@ def count_residues(outcomes: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     targets, predictions = (outcomes[column].combine_chunks() for column in ("target", "prediction"))
     protein = np.repeat(np.arange(len(targets)), targets.value_lengths().to_numpy())
     labels = targets.flatten().to_numpy()
-    right, labelled = labels == predictions.flatten().to_numpy(), labels != NO_LABEL
+    right = labels == predictions.flatten().to_numpy()
+    labelled = labels != NO_LABEL
     return np.bincount(protein, right, len(targets)), np.bincount(protein, labelled, len(targets))

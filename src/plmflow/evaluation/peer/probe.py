@@ -23,7 +23,9 @@ _VALIDATIONS = 10
 
 class Probe:
     def __init__(self, model: Encoder, task: Task, recipe: Recipe, tunes_encoder: bool, seed: int) -> None:
-        self._task, self._recipe, self._generator = task, recipe, torch.Generator().manual_seed(seed)
+        self._task = task
+        self._recipe = recipe
+        self._generator = torch.Generator().manual_seed(seed)
         self._encoder = copy.deepcopy(model).requires_grad_() if tunes_encoder else model
         self._head = _new_head(task, recipe, model.config.width, seed).to(device_of(model))
         self._learning = nn.ModuleList([self._head, self._encoder] if tunes_encoder else [self._head])
@@ -33,7 +35,8 @@ class Probe:
         recipe, train = self._recipe, splits["train"]
         rates = (recipe.learning_rate, recipe.learning_rate * _ENCODER_RATE_SHARE)
         groups = [{"params": part.parameters(), "lr": rate} for part, rate in zip(self._learning, rates, strict=False)]
-        optimiser, progress = torch.optim.Adam(groups, fused=True), Progress(f"PEER {self._task.name}", recipe.epochs)
+        optimiser = torch.optim.Adam(groups, fused=True)
+        progress = Progress(f"PEER {self._task.name}", recipe.epochs)
         best_merit, best_epoch, best_weights = -math.inf, 0, {}
         for epoch in range(1, recipe.epochs + 1):
             for rows in torch.randperm(len(train), generator=self._generator).split(recipe.batch_size):
@@ -43,7 +46,9 @@ class Probe:
             if epoch % math.ceil(recipe.epochs / _VALIDATIONS) == 0 or epoch == recipe.epochs:
                 merit = self._merit(splits["valid"])
                 if merit > best_merit or not best_epoch:
-                    best_merit, best_epoch, best_weights = merit, epoch, copy.deepcopy(self._learning.state_dict())
+                    best_merit = merit
+                    best_epoch = epoch
+                    best_weights = copy.deepcopy(self._learning.state_dict())
             progress.update(epoch, f"epoch {epoch}")
         self._learning.load_state_dict(best_weights)
         return best_epoch
@@ -76,7 +81,8 @@ class Probe:
 
 
 def _new_head(task: Task, recipe: Recipe, width: int, seed: int) -> nn.Module:
-    inputs, outputs = 2 * width if task.is_pair else width, task.classes or 1
+    inputs = 2 * width if task.is_pair else width
+    outputs = task.classes or 1
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         if not recipe.has_hidden_layer:

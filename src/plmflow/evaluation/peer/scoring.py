@@ -22,8 +22,10 @@ def score(model: Encoder, data: BenchmarkData, config: PeerConfig, journal: Jour
 
 
 def _score_task(model: Encoder, task: Task, data: BenchmarkData, config: PeerConfig, journal: Journal) -> Document:
-    tables, recipe = data.tables(task.name), recipe_of(task, config, max_residues(model))
-    test_proteins, is_frozen = tables["test"]["proteins"].to_pylist(), config.regime == "frozen"
+    tables = data.tables(task.name)
+    recipe = recipe_of(task, config, max_residues(model))
+    test_proteins = tables["test"]["proteins"].to_pylist()
+    is_frozen = config.regime == "frozen"
 
     @cache
     def splits() -> dict[str, Split]:
@@ -36,7 +38,8 @@ def _score_task(model: Encoder, task: Task, data: BenchmarkData, config: PeerCon
 
     def train_and_test(seed: int) -> Document:
         probe = Probe(model, task, recipe, not is_frozen, seed)
-        epoch, outcomes = probe.fit(splits()), probe.predict(splits()["test"])
+        epoch = probe.fit(splits())
+        outcomes = probe.predict(splits()["test"])
         digests = [list(map(digest_of, proteins)) for proteins in test_proteins]
         journal.keep(f"{task.name}.{seed}", outcomes.append_column("digests", [digests]))
         run = {"seed": seed, "score": score_of(task, outcomes), "best_epoch": epoch}

@@ -103,7 +103,8 @@ def recipe_of(task: Task, config: PeerConfig, max_residues: int) -> Recipe:
         epochs = config.epochs or (50 if task.name in ("solubility", "human_ppi") else 100)
         batch_size = 32 if is_heavy or task.is_per_residue else 128
         return Recipe(epochs, batch_size, config.learning_rate or 5e-5, min(1022, max_residues))
-    is_cut, is_lactamase = task.is_pair or bool(task.classes), task.name == "beta_lactamase"
+    is_cut = task.is_pair or bool(task.classes)
+    is_lactamase = task.name == "beta_lactamase"
     return Recipe(
         epochs=config.epochs or (50 if task.name == "human_ppi" else 100),
         batch_size=8 if is_heavy or is_lactamase else 16 if task.classes else 32,

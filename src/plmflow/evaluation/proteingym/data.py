@@ -82,7 +82,8 @@ def _parts(folder: Path, files: list[Path], assays: dict[str, _Assay], is_publis
         for stream in streams_of(archive, waiting.__contains__):
             yield _read_assay(waiting.pop(stream.file_name), sheet_of(stream, _ASSAY_COLUMNS), verified)
     for file in files:
-        name, is_among_assays = plain_name(file), file.parent.name in (ASSAY_FOLDER, "assays")
+        name = plain_name(file)
+        is_among_assays = file.parent.name in (ASSAY_FOLDER, "assays")
         # Models' scores are published under the assays' own file names.
         if name in waiting and (is_among_assays or file.parent == folder or _has_measurements(file)):
             yield _read_assay(waiting.pop(name), sheet_of(file, _ASSAY_COLUMNS), verified=False)

@@ -35,7 +35,8 @@ def _auc(is_fit: NDArray[np.bool_], scores: Floats) -> float | None:
 def _ndcg(fitness: Floats, scores: Floats) -> float | None:
     if not np.ptp(fitness):
         return None
-    gains, top = (fitness - fitness.min()) / np.ptp(fitness), len(fitness) // 10
+    gains = (fitness - fitness.min()) / np.ptp(fitness)
+    top = len(fitness) // 10
     discounts = 1 / np.log2(np.arange(top) + 2)
     found, ideal = (gains[np.argsort(-by, kind="stable")[:top]] @ discounts for by in (scores, gains))
     return float(found / ideal) if top else 0.0

@@ -19,7 +19,8 @@ from plmflow.models.encoder import Encoder
 
 
 def score(model: Encoder, data: BenchmarkData, config: ProteinGymConfig, journal: Journal) -> Document:
-    marginals, progress = MaskedMarginals(model), Progress("ProteinGym", len(data.parts))
+    marginals = MaskedMarginals(model)
+    progress = Progress("ProteinGym", len(data.parts))
 
     def score_assay(name: str) -> Document:
         about, mutants = data.about(name), data.tables(name)["mutants"]

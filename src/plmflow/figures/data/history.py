@@ -100,7 +100,7 @@ def lineages(results: Results) -> list[Document]:
         ]
 
     unmapped = {"name": "no lineage", "proteins": composition["unmapped"], "level": 0, "domain": "no lineage"}
-    return within(None, 0, "") + [unmapped] * bool(composition["unmapped"])
+    return within(None, 0, "") + ([unmapped] if composition["unmapped"] else [])
 
 
 def similarity(results: Results) -> list[Document]:

@@ -90,7 +90,8 @@ def later_years(results: Results) -> list[Document]:
 def perplexity_by_lineage(results: Results) -> list[Document]:
     rows = []
     for of in results.of("results"):
-        block, about = of["lineages"], {"method": of["method"], "year": of["year"]}
+        block = of["lineages"]
+        about = {"method": of["method"], "year": of["year"]}
         rows.append(about | {"group": "all", "depth": 0, "proteins": block["proteins"], "value": block["perplexity"]})
         rows += [
             about

@@ -73,12 +73,14 @@ def similarity(table: Table, style: Style) -> Figure:
 
 
 def exposure(table: Table, style: Style) -> Figure:
-    count, bands = len(table.distinct("test_set")), table.distinct("band")
+    count = len(table.distinct("test_set"))
+    bands = table.distinct("band")
     figure, all_axes = panels(count, 4, 1.9, COLUMN if count == 1 else PAGE, shared=True)
     for axes, (name, rows) in zip(all_axes, table.by("test_set"), strict=True):
         # Each marker is smaller than the last, so that bands which coincide all show.
         for band, colour, size in zip(bands, in_order(len(bands)), (7.5, 6.2, 4.8, 3.4, 2), strict=False):
-            line, label = rows.where(band=band), _BANDS.get(band, f"A relative at \N{GREATER-THAN OR EQUAL TO}{band}%")
+            line = rows.where(band=band)
+            label = _BANDS.get(band, f"A relative at \N{GREATER-THAN OR EQUAL TO}{band}%")
             places = [style.years.index(year) for year in line.texts("year")]
             axes.plot(
                 places, line.numbers("share"), color=colour, marker="o", markersize=size, label=label, clip_on=False

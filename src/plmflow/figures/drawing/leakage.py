@@ -37,7 +37,8 @@ def conditions(table: Table, style: Style) -> Figure:
     for number, (condition, rows) in enumerate(found.by("condition")):
         places = [place + (number - (len(names) - 1) / 2) * width for place in range(len(rows))]
         # The controls saw other data, and are only outlined.
-        is_control, colour = condition in ("ur50", "reference"), style.colour(condition)
+        is_control = condition in ("ur50", "reference")
+        colour = style.colour(condition)
         look = {"color": "white", "edgecolor": colour, "linestyle": "--"} if is_control else {"color": colour}
         bars.bar(
             places,
@@ -49,7 +50,7 @@ def conditions(table: Table, style: Style) -> Figure:
             **look,
         )
         for place, top, stars in zip(places, rows.numbers("high"), rows.texts("stars"), strict=True):
-            bars.annotate(stars * ("*" in stars), (place, top), ha="center", va="bottom", fontsize=6.5)
+            bars.annotate(stars, (place, top), ha="center", va="bottom", fontsize=6.5)
     bars.set_xticks(range(len(found.distinct("set"))), map(shown, found.distinct("set")))
     bars.set(ylabel=f"{_SENSITIVITY}\n(95% interval)", ylim=(0, max(0.05, *found.numbers("high")) * 1.12))
     bars.set_xlabel("Stars are for the difference from Clean:\n* p < 0.05, ** < 0.01, *** < 0.001")
@@ -70,7 +71,8 @@ def _curves(all_axes: list[Axes], table: Table, style: Style) -> None:
 
 
 def case_study(table: Table, style: Style) -> Figure:
-    protein, models = table.where(kind="protein"), list(table.where(kind="residue").by("model"))
+    protein = table.where(kind="protein")
+    models = list(table.where(kind="residue").by("model"))
     figure = page(PAGE, 1.4 + 0.72 * len(models))
     truth, *all_axes = figure.subplots(1 + len(models), sharex=True, height_ratios=[0.6] + [1] * len(models))
     _domains(truth, table.where(kind="truth"), protein)

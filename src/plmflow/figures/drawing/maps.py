@@ -34,10 +34,8 @@ def churn_map(table: Table, style: Style) -> Figure:
     grid = figure.add_gridspec(2 * blocks, columns)
     for number, year in enumerate(years):
         for row, (name, what, colour) in enumerate((("added", "Added", BLUE), ("forget", "Removed", VERMILION))):
-            axes, points = (
-                figure.add_subplot(grid[2 * (number // columns) + row, number % columns]),
-                table.where(year=year, set=name),
-            )
+            axes = figure.add_subplot(grid[2 * (number // columns) + row, number % columns])
+            points = table.where(year=year, set=name)
             for rows, shade in ((table, "#E6E6E6"), (points, colour)):
                 axes.scatter(rows.numbers("x"), rows.numbers("y"), _dot(table), shade, linewidths=0, rasterized=True)
             _bare(axes)

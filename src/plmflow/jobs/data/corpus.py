@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 def run(job: BuildCorpus, study: Study, allocation: Allocation) -> None:
     other = Layer.open(job.other.folder()) if job.other else None
     records = RecordSet(job.set_name, with_ancestors(job.layer.folder()), study.config.ledger, other)
-    settings, weigh = job.settings | ({"other": other.name} if other else {}), None
+    settings = job.settings | ({"other": other.name} if other else {})
+    weigh = None
     if job.weighed_by:
         planned, index = job.weighed_by
         part, term = planned.resolved().terms()[index]

@@ -12,7 +12,8 @@ from plmflow.ledger.layer import Layer
 def run(job: Search, study: Study, allocation: Allocation) -> None:
     settings = study.config.decontamination
     searcher = Mmseqs(settings.evalue, settings.db_size, settings.sensitivity)
-    queries, layer = ValidationSet(job.queries.folder()), Layer.open(job.layer.folder())
+    queries = ValidationSet(job.queries.folder())
+    layer = Layer.open(job.layer.folder())
     folder = hits_folder(queries.digest, searcher, layer.name)
     search_once(folder, searcher, queries.sequences(), layer.new_sequences(), layer.sequences, allocation)
     job.write_receipt(folder=folder)

@@ -52,7 +52,9 @@ def _need_no_fetching(job: Download, files: list[Document]) -> bool:
 
 
 def _fetch(job: Download, study: Study) -> list[Document]:
-    folder, settings, release = job.download_folder, study.config.sources, job.source.release
+    folder = job.download_folder
+    settings = study.config.sources
+    release = job.source.release
     checksums: list[str | None] = [*split_list(job.source.md5)] or [None] * max(1, len(job.locations))
     fetched = [
         fetch_file(location, checksums[index], release, folder / str(index), settings)

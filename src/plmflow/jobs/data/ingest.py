@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 
 
 def run(job: Ingest, study: Study, allocation: Allocation) -> None:
-    download, sets_aside = job.download, study.config.ledger.malformed == "set_aside"
+    download = job.download
+    sets_aside = study.config.ledger.malformed == "set_aside"
     parent = job.parent.folder() if job.parent else None
 
     def read(set_aside: OnMalformed) -> SourceReader:

@@ -17,7 +17,8 @@ def run(job: Trajectory | WinRates | Composition, study: Study, allocation: Allo
     elif isinstance(job, WinRates):
         result, inputs = _win_rates(job)
     else:
-        result, inputs = composition_of(BenchmarkData(job.data.folder())), {}
+        result = composition_of(BenchmarkData(job.data.folder()))
+        inputs = {}
     origin = provenance(study, {"data": result.pop("data"), **inputs}, result.pop("settings", {}))
     origin["tools"] |= result.pop("tools", {})
     origin["simulated"] = result["simulated"] = result["simulated"] or study.config.simulated

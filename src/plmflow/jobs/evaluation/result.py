@@ -20,7 +20,8 @@ def run(job: Result | Reference, study: Study, allocation: Allocation) -> None:
 def _own(job: Result, study: Study) -> Document:
     config, first = study.config, job.validations[0]
     seeds = [_outcome(*of_seed) for of_seed in zip(job.validations, job.evaluations, strict=True)]
-    manifest, runs = read_manifest(first.run.folder()), _lineage(first.run.folder())
+    manifest = read_manifest(first.run.folder())
+    runs = _lineage(first.run.folder())
     years = [release.year for release in study.releases]
     inputs = {
         "releases": [of.release for of in study.releases[: years.index(job.year) + 1]] if job.year in years else [],
@@ -55,7 +56,8 @@ def _own(job: Result, study: Study) -> Document:
 
 
 def _published(job: Reference, study: Study) -> Document:
-    validation, weights = job.validation.receipt(), job.validation.weights
+    validation = job.validation.receipt()
+    weights = job.validation.weights
     inputs = {"weights": weights.checkpoint().name, "validation_set": validation["validation_set"]}
     return {
         "reference": job.label,

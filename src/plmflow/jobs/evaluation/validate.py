@@ -25,7 +25,8 @@ def run(job: Validate | ValidatePublished, study: Study, allocation: Allocation)
 def validation_of(
     checkpoint: Path, proteins: Path, study: Study, allocation: Allocation, max_length: int | None = None
 ) -> dict[str, float]:
-    device, model = claim_device(allocation), load_checkpoint(checkpoint)
+    device = claim_device(allocation)
+    model = load_checkpoint(checkpoint)
     if max_length and max_length < model.config.max_length:
         model.config = model.config.model_copy(update={"max_length": max_length})
     return validate(model, ValidationSet(proteins).sequences(), study.config.validation.seed, device)

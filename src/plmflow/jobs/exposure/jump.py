@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 
 
 def run(job: Jump, study: Study, allocation: Allocation) -> None:
-    config, queries = study.config.exposure, QuerySet.open(job.tally.queries.folder())
+    config = study.config.exposure
+    queries = QuerySet.open(job.tally.queries.folder())
     with connect(allocation) as connection:
         relatives = Relatives(connection, queries, job.tally.folder())
         pools = [relatives.drawable(draws_behind(run, is_trained=True)) for run in job.runs]
@@ -31,7 +32,8 @@ def run(job: Jump, study: Study, allocation: Allocation) -> None:
     assays, changes = {}, []
     for name, (row,) in queries.rows_by_task().items():
         earlier, later = (_mean_spearman(of_year, name) for of_year in scored)
-        protein, gained = scored[0][0][name]["protein"], has_gained(before[row], after[row], config.growth)
+        protein = scored[0][0][name]["protein"]
+        gained = has_gained(before[row], after[row], config.growth)
         assays[name] = {
             "protein": protein,
             "close_relatives": [before[row], after[row]],

@@ -26,11 +26,9 @@ def run(job: ReadQueries, study: Study, allocation: Allocation) -> None:
             folder = QuerySet.of(held_out_proteins(source.folder()), source.name).store()
             job.write_receipt(folder=folder, about=BenchmarkData(source.folder()).coverage())
         case Ingest():
-            layer, count, criteria = (
-                Layer.open(source.folder()),
-                study.config.exposure.candidates,
-                Criteria.of(study.config),
-            )
+            layer = Layer.open(source.folder())
+            count = study.config.exposure.candidates
+            criteria = Criteria.of(study.config)
             with connect(allocation) as connection:
                 candidates = candidates_of(connection, layer, source.label, count, criteria)
             job.write_receipt(folder=QuerySet.of(candidates, source.label).store(), about={})

@@ -11,10 +11,8 @@ from plmflow.ledger.layer import Layer
 
 
 def run(job: FindRelatives, study: Study, allocation: Allocation) -> None:
-    queries, layer, criteria = (
-        QuerySet.open(job.queries.folder()),
-        Layer.open(job.layer.folder()),
-        Criteria.of(study.config),
-    )
+    queries = QuerySet.open(job.queries.folder())
+    layer = Layer.open(job.layer.folder())
+    criteria = Criteria.of(study.config)
     folder = search_layer(queries, layer, criteria, allocation)
     job.write_receipt(folder=folder, tools={criteria.search: program_version(folder)})

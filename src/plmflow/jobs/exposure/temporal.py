@@ -22,7 +22,7 @@ def run(job: ChooseTemporal | TemporalFasta | TemporalScore, study: Study, alloc
         case ChooseTemporal():
             _choose(job, allocation)
         case TemporalFasta():
-            label = " simulated" * study.config.simulated
+            label = " simulated" if study.config.simulated else ""
             with replacing(job.output) as draft, draft.open("w", encoding="utf-8") as file:
                 for year, identifier, sequence in QuerySet.open(job.chosen.folder()).listed():
                     file.write(f">{identifier} first_year={year}{label}\n{sequence}\n")
@@ -54,7 +54,8 @@ def _choose(job: ChooseTemporal, allocation: Allocation) -> None:
 
 
 def _result(job: TemporalScore, study: Study) -> Document:
-    queries, receipt = QuerySet.open(job.chosen.folder()), job.chosen.receipt()
+    queries = QuerySet.open(job.chosen.folder())
+    receipt = job.chosen.receipt()
     rows = queries.rows_by_task()
 
     def outcome(of_seed: Losses) -> Document:

@@ -20,7 +20,8 @@ def run(job: Maps, study: Study, allocation: Allocation) -> None:
     # It compiles for many seconds as it is imported.
     from umap import UMAP
 
-    sample, seed = pq.ParquetFile(job.sample.folder() / SAMPLE).read(), study.config.figures.seed
+    sample = pq.ParquetFile(job.sample.folder() / SAMPLE).read()
+    seed = study.config.figures.seed
     rows = np.flatnonzero(np.isin(sample["set"].to_pylist(), job.sets))
     layouts = {}
     for name, embedding in job.embeddings.items():

@@ -23,7 +23,8 @@ from plmflow.training.device import claim_device
 def run(job: Case, study: Study, allocation: Allocation) -> None:
     labels = labels_of(job.test_full)
     protein, rule = (_named(job, labels), "named in the config") if job.identifier else _chosen(job)
-    families, followed = labels.pfam.families, max(protein.domains, key=lambda domain: domain.length).family
+    families = labels.pfam.families
+    followed = max(protein.domains, key=lambda domain: domain.length).family
     truth = [
         {
             "family": families[hit.family].accession,

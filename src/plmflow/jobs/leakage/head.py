@@ -28,7 +28,8 @@ def run(job: Augment | TrainHead, study: Study, allocation: Allocation) -> None:
         examples = Examples.store(paths.DOMAINS / "examples", labels_of(job.train), config.head, seed)
         job.write_receipt(folder=examples.folder)
         return
-    examples, pfam = Examples.open(job.examples.folder()), job.examples.train.pfam.folder()
+    examples = Examples.open(job.examples.folder())
+    pfam = job.examples.train.pfam.folder()
     wanted = HeadRun(paths.DOMAINS / "heads", _checkpoint(job), pfam, examples, config.head, seed, config.training)
     if not wanted.is_finished:
         job.note_run(wanted.folder, wanted.steps, wanted.description())

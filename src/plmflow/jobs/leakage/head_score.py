@@ -21,7 +21,8 @@ _SCORES = "scores.json"
 
 
 def run(job: ScoreHead, study: Study, allocation: Allocation) -> None:
-    train, seed = ProteinSet.open(job.train.folder()), study.config.validation.seed
+    train = ProteinSet.open(job.train.folder())
+    seed = study.config.validation.seed
     held_out = {name: labels_of(label) for name, label in job.held_out.items()}
     for name, labels in held_out.items():
         _require_domains(name, labels)

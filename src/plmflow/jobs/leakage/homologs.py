@@ -30,7 +30,8 @@ Searches = dict[str, Callable[[Cascade], pa.Table]]
 def run(job: FindHomologs, study: Study, allocation: Allocation) -> None:
     folder, searches = _in_control(job) if job.proteins else _in_removed(job)
     folder.mkdir(parents=True, exist_ok=True)
-    cascade, mine = Cascade(job.choice.config, allocation), list(searches)[job.index :: job.count]
+    cascade = Cascade(job.choice.config, allocation)
+    mine = list(searches)[job.index :: job.count]
     for done, name in enumerate(mine, start=1):
         if not (folder / name).exists():
             found = searches[name](cascade)
@@ -60,7 +61,8 @@ def _in_removed(job: FindHomologs) -> tuple[Path, Searches]:
 
 def _in_control(job: FindHomologs) -> tuple[Path, Searches]:
     assert job.proteins
-    test, proteins = ProteinSet.open(job.test.folder()), ProteinSet.open(job.proteins.folder())
+    test = ProteinSet.open(job.test.folder())
+    proteins = ProteinSet.open(job.proteins.folder())
 
     def search(index: int, cascade: Cascade) -> pa.Table:
         return homologs_among(proteins.shard(index), test.first(test.sequences), cascade)

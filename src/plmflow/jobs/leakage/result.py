@@ -35,7 +35,8 @@ def run(job: ConditionResult | Comparison | Datasets | HomologCount, study: Stud
 
 
 def _condition(job: ConditionResult, study: Study) -> Document:
-    head, labels = read_manifest(job.score.head.folder()), labels_of(job.score.held_out["test"])
+    head = read_manifest(job.score.head.folder())
+    labels = labels_of(job.score.held_out["test"])
     inputs = {
         "train": ProteinSet.open(job.score.train.folder()).digest,
         **{name: ProteinSet.open(label.proteins.folder()).digest for name, label in job.score.held_out.items()},
@@ -80,7 +81,8 @@ def _comparison(job: Comparison, study: Study) -> Document:
         tables = [
             pq.read_table(job.scores[name].matches_file(set_name), columns=["domains", HEADLINE]) for name in names
         ]
-        domains, found = tables[0]["domains"].to_numpy(), np.array([table[HEADLINE].to_numpy() for table in tables])
+        domains = tables[0]["domains"].to_numpy()
+        found = np.array([table[HEADLINE].to_numpy() for table in tables])
         values = found.sum(axis=1) / domains.sum()
         replicates = bootstrap.resample(domains, found, key_of("bootstrap", seed, set_name))
         for name, value, own in zip(names, values, replicates, strict=True):
@@ -100,7 +102,8 @@ def _comparison(job: Comparison, study: Study) -> Document:
 
 def _datasets(job: Datasets, study: Study) -> Document:
     labels = {name: labels_of(label) for name, label in job.labels.items()}
-    counts, pfam = {name: each.family_counts() for name, each in labels.items()}, labels["train"].pfam
+    counts = {name: each.family_counts() for name, each in labels.items()}
+    pfam = labels["train"].pfam
     clans = np.array([family.clan or family.accession for family in pfam.families])
     is_in_train = {"family_in_train": counts["train"] > 0, "clan_in_train": np.isin(clans, clans[counts["train"] > 0])}
     sets: dict[str, Document] = {}

@@ -50,7 +50,9 @@ def _outcomes(trials: list[Trial]) -> list[Document]:
 
 
 def _report(job: SearchReport, study: Study) -> Document:
-    found, first, last = job.winner.receipt(), job.winner.trials[0], job.winner.finalists[0][1].run
+    found = job.winner.receipt()
+    first = job.winner.trials[0]
+    last = job.winner.finalists[0][1].run
     settings = study.config.search.model_dump() | {"trial_steps": first.pause_at - first.phase.steps.start}
     return {
         "method": job.label,

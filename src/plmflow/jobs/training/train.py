@@ -56,7 +56,8 @@ def run_of(job: Stable) -> Run:
         if term.weight:
             corpus = job.corpora[index]
             terms.append(LossTerm(Corpus.open(corpus.folder()), term.weight, corpus.set_name, index))
-    phase, initial = job.phase, job.initial.folder() if job.initial else None
+    phase = job.phase
+    initial = job.initial.folder() if job.initial else None
     if initial:
         phase = replace(phase, model=read_config(initial).model_copy(update={"max_length": phase.model.max_length}))
     parent = job.parent.folder() if job.parent else None

@@ -24,7 +24,8 @@ def _launch_node(file: Path, order: Order) -> None:
 
 
 def _be_rank(file: Path, order: Order, number: int) -> None:
-    stop, allocation = StopRequests(order.deadline), order.allocation
+    stop = StopRequests(order.deadline)
+    allocation = order.allocation
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
     with handling_signals(stop.note):
         # Only now, so that a signal during these slow imports is not lost.
