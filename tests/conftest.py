@@ -1,5 +1,6 @@
 import logging
 import os
+import socket
 import sys
 from pathlib import Path
 
@@ -36,6 +37,14 @@ def workdir(tmp_path, monkeypatch):
     path.mkdir()
     monkeypatch.chdir(path)
     return Workdir(path)
+
+
+@pytest.fixture
+def closed_port():
+    """Held by this test on every local address, and never listened on, so whatever is sent there is refused."""
+    with socket.socket() as holder:
+        holder.bind(("", 0))
+        yield holder.getsockname()[1]
 
 
 @pytest.fixture(scope="session")

@@ -99,6 +99,16 @@ class Rules:
                         print(f"\n{line}\n(from {path})", file=sys.stderr)
 
 
+def drop_default_rate_limit(scheduling: Any) -> None:
+    """With a limit, each job that ends while others wait adds a timer that wakes Snakemake every second from then on.
+
+    No flag removes it, and 100 jobs a second is never reached. A site's own limit is kept.
+    """
+    limit = scheduling.max_jobs_per_timespan
+    if limit and (limit.max_jobs, limit.timespan) == (100, 1):
+        scheduling.max_jobs_per_timespan = None
+
+
 def _constant(resource: Any, rule: str) -> object:
     """Snakemake keeps a profile's value as an expression. These few may not depend on the job."""
     return resource.evaluate(wildcards=None, input=None, attempt=1, threads=1, rulename=rule, async_run=None).value

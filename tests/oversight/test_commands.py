@@ -6,10 +6,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 from plmflow.core.atomic import locked
+from plmflow.core.config import ModelConfig
 from plmflow.core.errors import PlmflowError
 from plmflow.dag import study as study_module
+from plmflow.models.checkpoint import build_model, save_checkpoint
 from plmflow.training.run import Run
 
 from support.data import protein
@@ -67,6 +70,34 @@ def test_the_papers_cost_is_near_the_published_figures(workdir, capfd):
     assert table["download"][1] == "1.41 TB"
     assert float(table["stable"][-1].replace(",", "")) == pytest.approx(9 * 205, rel=0.15)
     assert not Path("resources").exists()
+
+
+def gpu_hours(capfd, target, rule):
+    return float(table_in(plmflow(capfd, "plan", target).out)[rule][-1].replace(",", ""))
+
+
+def test_a_run_from_a_checkpoint_is_priced_at_that_checkpoints_shape(workdir, capfd):
+    plmflow(capfd, "init", ".", "--preset", "paper")
+    target, config = "results/copep/2015/continual.json", yaml.safe_load(Path("config/config.yaml").read_text())
+
+    def priced(**model):
+        Path("config/config.yaml").write_text(yaml.safe_dump(config | {"model": model}))
+        return gpu_hours(capfd, target, "stable")
+
+    assert priced(start_from="facebook/esm2_t33_650M_UR50D") == priced(architecture="esm2", size="650M") > 4 * priced()
+    save_checkpoint(build_model(ModelConfig(layers=1, width=8, heads=2)), Path("tiny"))
+    assert priced(start_from="tiny") == priced(layers=1, width=8, heads=2) < priced() / 100
+    assert priced() == priced(start_from="some/model")
+    assert "some/model has the config's shape" in plmflow(capfd, "plan", target).out
+
+
+def test_snapshots_cost_an_evaluation_each_and_the_sites_gpus_count(workdir, capfd):
+    plmflow(capfd, "init", ".", "--preset", "paper")
+    trajectory, result = (f"results/{section}/2015/continual.json" for section in ("trajectories", "copep"))
+    assert gpu_hours(capfd, trajectory, "snapshots") == pytest.approx(10 * gpu_hours(capfd, result, "proteingym"), 0.1)
+    with Path("slurm/config.yaml").open("a") as profile:
+        profile.write("set-resources:\n  proteingym: {gpu: 0}\n")
+    assert gpu_hours(capfd, result, "proteingym") == 0
 
 
 def test_plan_counts_only_what_is_left(study, capfd):
@@ -150,7 +181,7 @@ def test_gc_keeps_a_search_whose_keys_changed(study, capfd, monkeypatch):
     assert "run" not in listed(capfd)
 
 
-def test_doctor_names_each_lack_with_its_remedy(study, capfd, monkeypatch, tmp_path):
+def test_doctor_names_each_lack_with_its_remedy(study, capfd, monkeypatch, tmp_path, closed_port):
     # Without Slurm's programs, which would look for a cluster.
     (programs := tmp_path / "bin").mkdir()
     for name in ("mmseqs", "blastp", "makeblastdb"):
@@ -160,21 +191,24 @@ def test_doctor_names_each_lack_with_its_remedy(study, capfd, monkeypatch, tmp_p
     healthy = plmflow(capfd, "doctor").out
     assert "FAIL" not in healthy and re.search(r"^ok +blastp: \d", healthy, re.MULTILINE)
     study.add_release(3, source="absent.fasta")
-    study.add_release(4, source="http://127.0.0.1:9/release.fasta")
+    study.add_release(4, source=f"http://127.0.0.1:{closed_port}/release.fasta")
     monkeypatch.setenv("PATH", str(tmp_path))
     sick = plmflow(capfd, "doctor", status=3).out
     assert "FAIL  mmseqs: this program is not on PATH\n      Run 'make install'" in sick
     assert (
         "FAIL  source: there is no file config/absent.fasta" in sick
-        and "FAIL  127.0.0.1:9: it cannot be reached" in sick
+        and f"FAIL  127.0.0.1:{closed_port}: it cannot be reached" in sick
     )
 
 
-def test_a_paper_scale_run_stops_before_it_downloads(workdir, capfd):
+def test_a_paper_scale_run_stops_before_it_downloads(workdir, capfd, closed_port, monkeypatch):
     plmflow(capfd, "init", ".", "--preset", "paper")
     # Every address is unreachable and local, in case the guard fails; a name that is not loopback's makes it count.
+    for name in ("NO_PROXY", "no_proxy"):
+        monkeypatch.setenv(name, "127.0.0.1,127.0.0.2")
     workdir.configure(
-        sources={"mirrors": ["http://127.0.0.2:9"], "retries": 0}, validation={"source": "http://127.0.0.1:9/v"}
+        sources={"mirrors": [f"http://127.0.0.2:{closed_port}"], "retries": 0},
+        validation={"source": f"http://127.0.0.1:{closed_port}/v"},
     )
     done = workdir.snakemake(
         "results/receipts/stable/" + current_plan().results["2024", "replay"].validations[0].run.parent.output.name,

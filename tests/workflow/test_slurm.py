@@ -1,4 +1,6 @@
+import os
 import re
+import subprocess
 
 import pytest
 
@@ -47,6 +49,42 @@ def test_doctor_checks_the_profiles_partitions(slurm, workdir):
     with (workdir.path / "slurm/config.yaml").open("a") as profile:
         profile.write("set-resources:\n  stable: {slurm_partition: mian}\n")
     assert "FAIL  Slurm partition: there is no 'mian'" in workdir.run("plmflow", "doctor", env=slurm, status=3).stdout
+
+
+def test_doctor_names_the_rules_that_slurm_would_not_run(slurm, workdir):
+    def slurm_refuses(*flags):
+        asked = ["sbatch", "--test-only", *flags, "--wrap", "true"]
+        return subprocess.run(asked, env=os.environ | slurm, capture_output=True).returncode != 0
+
+    workdir.init("--preset", "demo")
+    workdir.run("scontrol", "create", "PartitionName=short", "Nodes=n1", "MaxTime=20", env=slurm)
+    try:
+        with (workdir.path / "slurm/config.yaml").open("a") as profile:
+            profile.write(
+                "set-threads: {corpus: 3}\n"
+                "set-resources:\n"
+                "  stable: {gpu: 4, nodes: 2}\n"
+                "  decay: {gpu: 4}\n"
+                "  validate: {gpu: 1, gpu_model: h100}\n"
+                "  ingest: {slurm_partition: short}\n"
+                "  summary: {slurm_partition: 'short,main', mem_mb: attempt * 100}\n"
+                "  maps: {mem_mb: 9000}\n"
+            )
+        found = re.findall(
+            r"(\w+) +Slurm partition: (.*)", workdir.run("plmflow", "doctor", env=slurm, status=3).stdout
+        )
+        assert sorted(found) == [
+            ("FAIL", "no node of 'main' gives 1 h100 GPUs to validate"),
+            ("FAIL", "no node of 'main' gives 3 threads to corpus"),
+            ("FAIL", "no node of 'main' gives 4 GPUs to decay"),
+            ("FAIL", "no node of 'short' gives 30 minutes to ingest"),
+            ("note", "no node of 'main' gives 9,000 MB to maps"),
+        ]
+        for flags in ("--gpus=h100:1", "--cpus-per-task=3", "-N1 --gpus=4", "-pshort --time=30", "--mem=9000"):
+            assert slurm_refuses(*flags.split()), flags
+        assert not slurm_refuses("-N2", "--gres=gpu:2", "--mem=2000")
+    finally:
+        workdir.run("scontrol", "delete", "PartitionName=short", env=slurm)
 
 
 def test_stand_in_gpus_do_not_choose_the_cuda_build(slurm, workdir):

@@ -10,7 +10,8 @@ from plmflow.dag.nodes import Download, Job, rules_of
 from plmflow.dag.plan import Plan
 from plmflow.dag.resources import read_resources
 from plmflow.dag.study import Study
-from plmflow.oversight.costs import ASSUMPTIONS, Cost, Costs
+from plmflow.oversight.cluster import read_requests
+from plmflow.oversight.costs import Cost, Costs
 from plmflow.oversight.pending import jobs_named, still_needed
 
 
@@ -20,7 +21,8 @@ def run(arguments: Namespace) -> None:
     if not jobs:
         print("Nothing is left to do.")
         return
-    costs = Costs(plan, read_resources(rules_of()))
+    resources = read_resources(rules_of())
+    costs = Costs(plan, resources | {rule: request.resources for rule, request in read_requests(resources).items()})
     by_rule = defaultdict[str, list[Job]](list)
     for job in jobs:
         by_rule[job.rule].append(job)
@@ -31,10 +33,7 @@ def run(arguments: Namespace) -> None:
         print(
             f"\nFetched before, since deleted, and to be fetched again unless its layer is stored: {', '.join(again)}"
         )
-    uncosted = [f"Some or all jobs of these count only their start: {', '.join(costs.uncosted)}."] * bool(
-        costs.uncosted
-    )
-    print("\nAssumptions", *ASSUMPTIONS, *uncosted, sep="\n- ")
+    print("\nAssumptions", *costs.assumptions(), sep="\n- ")
 
 
 def _row(name: str, jobs: int, cost: Cost) -> list[str]:

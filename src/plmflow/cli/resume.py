@@ -24,7 +24,9 @@ def run(arguments: Namespace) -> None:
     Study.load()
     if is_locked(paths.RECEIPTS):
         raise InputError(Path.cwd(), "a Snakemake is still running here", "Let it finish, or stop it first.")
-    uses_slurm = any("slurm" in word for word in arguments.snakemake) and shutil.which("squeue")
+    # A site's profile may have any name, but the plugin leaves this folder.
+    is_named = any("slurm" in word for word in arguments.snakemake)
+    uses_slurm = (is_named or Path(".snakemake/slurm_logs").is_dir()) and shutil.which("squeue")
     waited = 0
     while uses_slurm and (jobs := _jobs_from_here()):
         if waited % 600 == 0:

@@ -25,7 +25,12 @@ def ask(*command: str) -> str:
 
 def seconds_left(job: str) -> float | None:
     """None if the job has no time limit."""
-    days, _, clock = ask("squeue", "--noheader", "--jobs", job, "--format=%L").strip().rpartition("-")
+    return seconds_in(ask("squeue", "--noheader", "--jobs", job, "--format=%L"))
+
+
+def seconds_in(duration: str) -> float | None:
+    """As Slurm prints one: [days-][hours:]minutes:seconds. None for a word, such as `infinite`."""
+    days, _, clock = duration.strip().rpartition("-")
     if not clock.replace(":", "").isdigit():
         return None
     return 86400 * int(days or 0) + sum(int(part) * 60**power for power, part in enumerate(reversed(clock.split(":"))))

@@ -5,6 +5,7 @@ profile replace that whole key of a site's profile, which could then name no par
 """
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -49,3 +50,10 @@ def read_resources(rules: list[str]) -> dict[str, Resources]:
             raise InputError(file.place_of((name,)), "there is no such rule", suggest(name, ["default", *rules]))
         given[name] = file.parse(Resources, values, within=(name,)).model_dump(exclude_unset=True)
     return {rule: Resources(**given.get("default", {}) | given.get(rule, {})) for rule in rules}
+
+
+@cache
+def local_rules() -> set[str]:
+    """Those that never leave the machine that runs Snakemake."""
+    text = "".join(path.read_text(encoding="utf-8") for path in (paths.BUNDLE / "workflow/rules").glob("*.smk"))
+    return {rule.partition(":")[0] for rule in text.split("\nrule ") if "localrule: True" in rule}

@@ -1,28 +1,24 @@
 """Whether this machine has what a study needs."""
 
-import getpass
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 from urllib.parse import urlsplit
 
 import requests
 
-from plmflow.core import slurm
 from plmflow.core.errors import PlmflowError
 from plmflow.core.locations import is_url, resolve
 from plmflow.core.messages import format_bytes
-from plmflow.core.settings import SettingsFile
 from plmflow.dag.nodes import Download, Job
 from plmflow.dag.plan import Plan
 from plmflow.homology.programs import run_program
 
-_PROFILE = Path("slurm/config.yaml")
 _PROGRAMS = {"mmseqs": "version", "blastp": "-version", "makeblastdb": "-version"}
 _TORCH_PROBE = """
 import torch
@@ -66,13 +62,8 @@ def check_gpu(wanted: int) -> Iterator[Finding]:
     cuda, *cards = probe.stdout.strip().split(";")
     remedy = "Or set gpu to 0 in profiles/default/resources.yaml."
     if cards:
-        verdict: Literal["ok", "note"] = "ok" if len(cards) >= wanted else "note"
-        yield Finding(
-            verdict,
-            "GPU",
-            f"{len(cards)} x {cards[0]}, CUDA {cuda}; a job asks for up to {wanted}",
-            "Lower its gpu." * (verdict != "ok"),
-        )
+        detail = f"{len(cards)} x {cards[0]}, CUDA {cuda}; a job asks for up to {wanted}"
+        yield Finding("ok", "GPU", detail) if len(cards) >= wanted else Finding("note", "GPU", detail, "Lower its gpu.")
     elif not wanted:
         yield Finding("ok", "GPU", "none, and no job asks for one")
     elif not cuda:
@@ -86,68 +77,6 @@ def check_gpu(wanted: int) -> Iterator[Finding]:
             "none on this machine",
             f"Run with --profile slurm. {remedy}",
         )
-
-
-def check_slurm(needs_gpus: bool) -> Iterator[Finding]:
-    if not shutil.which("sbatch"):
-        yield Finding("note", "Slurm", "sbatch is not on PATH", "Without a cluster, leave out --profile slurm.")
-        return
-    try:
-        listing = slurm.ask("sinfo", "--noheader", "--format=%P|%G")
-    except PlmflowError as error:
-        yield Finding("note", "Slurm", " ".join(error.cause.split()), error.remedy)
-        return
-    rows = [line.split("|") for line in listing.splitlines()]
-    partitions = {name.rstrip("*") for name, _ in rows}
-    default = next((name[:-1] for name, _ in rows if name.endswith("*")), "")
-    with_gpus = sorted({name.rstrip("*") for name, resources in rows if "gpu" in resources})
-    yield Finding(
-        "ok", "Slurm", f"partitions {', '.join(sorted(partitions))}; with GPUs: {', '.join(with_gpus) or 'none'}"
-    )
-    profile = SettingsFile.read(_PROFILE).values if _PROFILE.exists() else {}
-    usual = _section(profile, "default-resources")
-    by_rule = _section(profile, "set-resources")
-    sections = [usual, *(_section(by_rule, rule) for rule in by_rule)]
-    for name in {name for section in sections for name in _names(section, "slurm_partition")} - partitions:
-        yield Finding("FAIL", "Slurm partition", f"there is no '{name}'", f"In {_PROFILE}, name one of those above.")
-    training = _names(_section(by_rule, "stable"), "slurm_partition") or _names(usual, "slurm_partition") or [default]
-    if needs_gpus and not set(training) & set(with_gpus):
-        remedy = f"In {_PROFILE}, set slurm_partition for the rules that use GPUs."
-        yield Finding("FAIL", "Slurm partition", f"training would go to '{training[0]}', which has no GPUs", remedy)
-    yield from _check_accounts({name for section in sections for name in _names(section, "slurm_account")})
-
-
-def _check_accounts(named: set[str]) -> Iterator[Finding]:
-    try:
-        query = ("--noheader", "--parsable2", "show", "associations", f"user={getpass.getuser()}", "format=account")
-        own = sorted(set(slurm.ask("sacctmgr", *query).lower().split()))
-    except PlmflowError:
-        yield Finding(
-            "note" if named else "ok",
-            "Slurm account",
-            "this cluster lists no accounts",
-            "Check the name." * bool(named),
-        )
-        return
-    unknown = sorted(name for name in named if name.lower() not in own)
-    detail = f"yours are: {', '.join(own) or 'none'}"
-    if unknown:
-        yield Finding(
-            "FAIL",
-            "Slurm account",
-            f"'{unknown[0]}' is not among them; {detail}",
-            f"Correct slurm_account in {_PROFILE}.",
-        )
-    else:
-        yield Finding("ok", "Slurm account", detail)
-
-
-def _section(values: Mapping[str, Any], key: str) -> Mapping[str, Any]:
-    return section if isinstance(section := values.get(key), dict) else {}
-
-
-def _names(section: Mapping[str, Any], key: str) -> list[str]:
-    return [name.strip("'\" ") for name in str(section.get(key) or "").split(",") if name]
 
 
 def check_disk(needed: float) -> Iterator[Finding]:

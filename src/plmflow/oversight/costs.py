@@ -1,18 +1,23 @@
 """What a job will cost. The rates are those of docs/performance.md."""
 
+import math
+import re
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
+from pathlib import Path
 
-from plmflow.core.config import ModelConfig
-from plmflow.dag import benchmarks, nodes, splits
+from plmflow.core.config import PUBLISHED_SHAPES, ModelConfig
+from plmflow.core.locations import resolve
+from plmflow.dag import benchmarks, leakage_nodes, nodes, splits
 from plmflow.dag.exposure_nodes import FindRelatives
 from plmflow.dag.plan import Plan
 from plmflow.dag.resources import Resources
 from plmflow.dag.search import Trial
+from plmflow.models.files import CONFIG, read_config
 from plmflow.oversight.progress import steps_saved
 from plmflow.oversight.sizes import MEAN_LENGTH, Sizes
 
-ASSUMPTIONS = [
+_ASSUMPTIONS = [
     f"A protein has {MEAN_LENGTH} residues. Where no count is known, a source's size gives it.",
     "A release that is not yet read replaces a tenth of the one before.",
     "CPU rates were measured on AMD EPYC cores, and are taken to scale with threads.",
@@ -24,6 +29,7 @@ ASSUMPTIONS = [
 _START, _START_WITH_TORCH, _START_OF_MMSEQS = 0.9, 4.0, 3.0
 _INGEST, _SUMMARY, _CORPUS = 10.5e-6, 1.2e-6, 6.5e-6
 _SEARCH_A_RESIDUE_AND_QUERY, _SPLIT_A_RESIDUE_PAIR = 1.4e-9, 1 / 6e9
+_LABEL_A_RESIDUE_AND_PROFILE = 2.6e-8
 # For each step of MMseqs2's -s above 4.
 _SLOWER_A_SENSITIVITY = 2.75
 # Operations a second, on a GPU, and on a core for a model at least so wide.
@@ -53,8 +59,14 @@ class Costs:
         self._plan = plan
         self._resources = resources
         self._sizes = Sizes(plan.study)
-        self.uncosted: dict[str, None] = {}
-        """The rules met so far that do real work, of which only the start is counted."""
+        # Of the jobs met so far. Both keep their order.
+        self._uncosted: dict[str, None] = {}
+        self._further_assumptions: dict[str, None] = {}
+
+    def assumptions(self) -> list[str]:
+        """Those behind the costs given so far."""
+        uncosted = f"Some or all jobs of these count only their start: {', '.join(self._uncosted)}."
+        return [*_ASSUMPTIONS, *self._further_assumptions, *([uncosted] if self._uncosted else [])]
 
     def of(self, job: nodes.Job) -> Cost:
         return Cost(cpu_seconds=_START) + self._work(job)
@@ -83,20 +95,29 @@ class Costs:
             case nodes.Stable():
                 return self._training(job)
             case nodes.Validate():
-                model = job.run.phase.model
+                model = self._model_of(job.run)
                 return self._compute(job, model, queries * _crop(model) * _flops_a_token(model) / 3, _GPU_FP32_FLOPS)
-            case benchmarks.Evaluate(model=nodes.Decay() as run) if (
-                job.rule in _BENCHMARK_TOKENS and not job.data.source
-            ):
-                flops = _BENCHMARK_TOKENS[job.rule] * _flops_a_token(run.phase.model) / 3
-                return self._compute(job, run.phase.model, flops, _GPU_FP32_FLOPS)
+            case benchmarks.Evaluate() if job.rule in _BENCHMARK_TOKENS and not job.data.source:
+                return self._scoring(job, job.model, _BENCHMARK_TOKENS[job.rule])
+            case benchmarks.Snapshots() if not job.data.source:
+                training = job.run.phase.training
+                checkpoints = math.ceil(training.steps / training.snapshot_steps)
+                return self._scoring(job, job.run, checkpoints * _BENCHMARK_TOKENS["proteingym"])
+            case leakage_nodes.Label():
+                work = self._residues(job.proteins) * sizes.pfam_families(job.pfam)
+                return Cost(cpu_seconds=_LABEL_A_RESIDUE_AND_PROFILE * work / job.count)
+            case leakage_nodes.FindHomologs() if job.proteins:
+                pairs = self._residues(job.test) * self._residues(job.proteins)
+                return Cost(cpu_seconds=_SPLIT_A_RESIDUE_PAIR * pairs / job.count)
+            case leakage_nodes.TrainHead():
+                return self._head(job)
             case splits.Filter():
                 config = job.choice.config
                 records = sizes.records_in(job.choice.downloads[0])
                 held = sum(size if size >= 1 else size * records for size in (config.valid, config.test))
                 return Cost(cpu_seconds=_SPLIT_A_RESIDUE_PAIR * held * records * MEAN_LENGTH**2 / config.jobs)
         if not isinstance(job, nodes.Target | nodes.ReadValidationSet):
-            self.uncosted[job.rule] = None
+            self._uncosted[job.rule] = None
         return Cost()
 
     def _search(self, job: nodes.Search | FindRelatives, queries: float) -> Cost:
@@ -116,7 +137,7 @@ class Costs:
         return Cost(cpu_seconds=_START_OF_MMSEQS + rate * work)
 
     def _training(self, job: nodes.Stable) -> Cost:
-        model = job.phase.model
+        model = self._model_of(job)
         settings = job.phase.training
         steps = job.phase.steps
         left = max(0, (job.pause_at if isinstance(job, Trial) else steps.stop) - (steps_saved(job) or steps.start))
@@ -127,6 +148,40 @@ class Costs:
         return Cost(disk_bytes=4 * _parameters(model) * copies) + self._compute(
             job, model, tokens * _flops_a_token(model), _GPU_FLOPS
         )
+
+    def _scoring(self, job: nodes.Job, scored: nodes.Model, tokens: float) -> Cost:
+        model = self._model_of(scored)
+        return self._compute(job, model, tokens * _flops_a_token(model) / 3, _GPU_FP32_FLOPS)
+
+    def _head(self, job: leakage_nodes.TrainHead) -> Cost:
+        model, train = self._model_of(job.model), job.examples.train
+        parameters = 6 * model.width**2 + 6 * model.width * self._sizes.pfam_families(train.pfam)
+        tokens = self._plan.study.config.leakage.head.epochs * self._residues(train.proteins)
+        flops = tokens * (_flops_a_token(model) / 3 + 6 * parameters)
+        return Cost(disk_bytes=4 * parameters) + self._compute(job, model, flops, _GPU_FLOPS)
+
+    def _residues(self, job: leakage_nodes.StoreProteins) -> float:
+        self._further_assumptions["A split's train set is as large as its input, which is an upper bound."] = None
+        return self._sizes.residues_of(job)
+
+    def _model_of(self, job: nodes.Stable | nodes.StartingWeights) -> ModelConfig:
+        """A checkpoint has its own shape, whatever the config says."""
+        if isinstance(job, nodes.StartingWeights):
+            return self._shape_of(job, self._plan.study.config.model)
+        model = job.phase.model
+        shape = self._shape_of(job.initial, model) if job.initial else model
+        return shape.model_copy(update={"max_length": model.max_length})
+
+    def _shape_of(self, weights: nodes.StartingWeights, otherwise: ModelConfig) -> ModelConfig:
+        for folder in (weights.folder() if weights.output.exists() else None, Path(resolve(weights.name, Path()))):
+            if folder and (folder / CONFIG).is_file():
+                return read_config(folder)
+        for architecture, shapes in PUBLISHED_SHAPES.items():
+            for size in shapes:
+                if re.search(rf"{architecture}.*[_-]{size}", weights.name, re.IGNORECASE):
+                    return ModelConfig.model_validate({"architecture": architecture, "size": size})
+        self._further_assumptions[f"{weights.name} has the config's shape, until it is fetched."] = None
+        return otherwise
 
     def _compute(self, job: nodes.Job, model: ModelConfig, flops: float, gpu_flops: float) -> Cost:
         resources = self._resources[job.rule]

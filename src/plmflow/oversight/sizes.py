@@ -5,7 +5,9 @@ from urllib.parse import urlsplit
 
 from plmflow.core.documents import read_document
 from plmflow.core.locations import is_url, resolve
+from plmflow.dag.leakage_nodes import ReadPfam, StoreProteins
 from plmflow.dag.nodes import Download, Ingest
+from plmflow.dag.splits import Cluster, Write
 from plmflow.dag.study import Study
 from plmflow.ledger.files import MANIFEST
 from plmflow.sources.uniprot import archived_path
@@ -20,12 +22,16 @@ _SHARE_OF_UNIREF100 = {"uniref100": 1.0, "uniref90": 0.5, "uniref50": 0.17}
 _SWISSPROT_RECORDS, _SWISSPROT_BYTES = 570_000, 1.6e9
 _KNOWN_FILES = {"pfamseq.gz": 81_514_348, "uniprot_dev.fasta.zip": 10_000}
 _UNKNOWN_FILE = 10_000
+_PFAM_FAMILIES = 24_076
+# Of Pfam-A.hmm.gz, roughly.
+_PROFILE_BYTES = 14_000
 # Of a release: what it adds beyond its growth, and so what it removes.
 _TURNOVER = 0.1
 
 
 class Sizes:
     def __init__(self, study: Study) -> None:
+        self._config = study.config
         self._mirrors = [resolve(mirror, Path()) for mirror in study.config.sources.mirrors]
 
     def records_in(self, download: Download) -> float:
@@ -63,6 +69,19 @@ class Sizes:
         if name == "forget":
             return _TURNOVER * self.records(layer.parent) if layer.parent else 0
         return self.new_sequences(layer) if name in ("added", "novel") else self.records(layer)
+
+    def residues_of(self, proteins: StoreProteins) -> float:
+        """Of one of the leakage study's sets."""
+        if isinstance(proteins.source, Ingest):
+            return MEAN_LENGTH * self.records(proteins.source)
+        assert isinstance(proteins.source, Write | Cluster)
+        config, whole = proteins.source.choice.config, self.records_in(proteins.source.choice.downloads[0])
+        size = {"train": whole, "valid": config.valid}.get(proteins.label, config.test)
+        return MEAN_LENGTH * (size if size >= 1 else size * whole)
+
+    def pfam_families(self, pfam: ReadPfam) -> float:
+        files = [Path(place) for place in pfam.profiles.locations if not is_url(place) and Path(place).is_file()]
+        return sum(file.stat().st_size for file in files) / _PROFILE_BYTES if files else _PFAM_FAMILIES
 
     def _built(self, layer: Ingest, count: str) -> int:
         manifest = layer.folder() / MANIFEST if layer.output.exists() else None
