@@ -1,6 +1,6 @@
 """`plmflow split` against sledge, against the stock search programs, and at ten times the size.
 
-python perf/splits.py speed PROTEINS.fasta [--sledge FOLDER]    FOLDER holds sledge's three programs
+python perf/splits.py speed PROTEINS.fasta [--sledge FOLDER]    FOLDER is sledge's bin, with its three programs
 python perf/splits.py leaks PROTEINS.fasta
 python perf/splits.py scale PROTEINS.fasta
 """

@@ -99,14 +99,14 @@ class Rules:
                         print(f"\n{line}\n(from {path})", file=sys.stderr)
 
 
-def drop_default_rate_limit(scheduling: Any) -> None:
+def drop_default_rate_limit(scheduler: Any) -> None:
     """With a limit, each job that ends while others wait adds a timer that wakes Snakemake every second from then on.
 
     No flag removes it, and 100 jobs a second is never reached. A site's own limit is kept.
     """
-    limit = scheduling.max_jobs_per_timespan
+    limit = getattr(scheduler, "job_rate_limiter", None)
     if limit and (limit.max_jobs, limit.timespan) == (100, 1):
-        scheduling.max_jobs_per_timespan = None
+        scheduler.job_rate_limiter = None
 
 
 def _constant(resource: Any, rule: str) -> object:
