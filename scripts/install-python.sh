@@ -21,7 +21,8 @@ if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 fi
 echo "Installing plmflow into .venv, with the $build build of torch. This takes a few minutes." >&2
 if [[ ! -x .venv/bin/pip ]]; then
-    "$python" -m venv .venv || { debian_install python3-venv && "$python" -m venv .venv; }
+    "$python" -c 'import ensurepip' 2>/dev/null || debian_install python3-venv || true
+    "$python" -m venv .venv
 fi
 
 pip=(.venv/bin/pip install --quiet --quiet --constraint constraints.txt)

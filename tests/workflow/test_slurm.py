@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from support.data import CHECKOUT, fasta, mutate, protein
-from support.slurm import running_slurm
+from support.slurm import running_slurm, wait_until
 from support.workdir import Workdir
 
 RESULT = "results/copep/2024/replay.json"
@@ -80,10 +80,14 @@ def test_doctor_names_the_rules_that_slurm_would_not_run(slurm, workdir):
             ("FAIL", "no node of 'short' gives 30 minutes to ingest"),
             ("note", "no node of 'main' gives 9,000 MB to maps"),
         ]
-        for flags in ("--gpus=h100:1", "--cpus-per-task=3", "-N1 --gpus=4", "-pshort --time=30", "--mem=9000"):
+        for flags in ("--gpus=h100:1", "--cpus-per-task=3", "-N1 --gpus=4", "--mem=9000"):
             assert slurm_refuses(*flags.split()), flags
         assert not slurm_refuses("-N2", "--gres=gpu:2", "--mem=2000")
+        # This one is accepted, and never starts.
+        workdir.run("sbatch", "-pshort", "--time=30", "--wrap", "true", env=slurm)
+        wait_until(lambda: "PartitionTimeLimit" in workdir.run("squeue", "-pshort", env=slurm).stdout)
     finally:
+        workdir.run("scancel", "-pshort", env=slurm)
         workdir.run("scontrol", "delete", "PartitionName=short", env=slurm)
 
 

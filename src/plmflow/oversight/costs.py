@@ -95,8 +95,11 @@ class Costs:
             case nodes.Stable():
                 return self._training(job)
             case nodes.Validate():
-                model = self._model_of(job.run)
-                return self._compute(job, model, queries * _crop(model) * _flops_a_token(model) / 3, _GPU_FP32_FLOPS)
+                return self._scoring(job, job.run, queries * _crop(job.run.phase.model))
+            case nodes.ValidatePublished():
+                return self._scoring(job, job.weights, queries * _crop(self._plan.study.config.model))
+            case benchmarks.Lineages():
+                return self._scoring(job, job.model, queries * _crop(self._model_of(job.model)))
             case benchmarks.Evaluate() if job.rule in _BENCHMARK_TOKENS and not job.data.source:
                 return self._scoring(job, job.model, _BENCHMARK_TOKENS[job.rule])
             case benchmarks.Snapshots() if not job.data.source:
