@@ -10,12 +10,16 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from snakemake.io import ancient
+
 from plmflow.core import paths, slurm
 from plmflow.core.atomic import is_locked, locked, write_if_changed
 from plmflow.core.errors import PlmflowError
 from plmflow.core.messages import ERROR_PREFIX, WARNING_PREFIX, show_messages
 from plmflow.core.settings import overrides_as_typed
 from plmflow.dag import nodes
+from plmflow.dag.descriptions import describe
+from plmflow.dag.editions import edition_for, first_edition_of
 from plmflow.dag.plan import Plan
 from plmflow.dag.resources import Resources, read_resources
 from plmflow.dag.study import Study
@@ -60,7 +64,7 @@ class Rules:
         site = {key: _constant(resource, name) for key, resource in overrides if key in ("nodes", "gpu", "gpu_model")}
         if isinstance(gpus := site.get("gpu"), int):
             self._resources[name] = self._resources[name].model_copy(update={"gpu": gpus})
-        return Rule(output, self._resources[name], site, self.plan, writes_stamps=self._is_main_process)
+        return Rule(output, self._resources[name], site, self.plan, self._is_main_process)
 
     def group(self, name: str) -> list[str]:
         return [str(job.output) for job in self.plan.groups()[name]]
@@ -81,14 +85,28 @@ class Rules:
 
     def require_capacity(self, outputs: Iterable[str], is_local: bool) -> None:
         """`outputs` are those of the jobs that are about to run."""
-        jobs = {job for output in outputs if (job := self.plan.jobs.get(Path(output)))}
+        jobs = {job for output in outputs if (job := self.plan.jobs.get(first_edition_of(Path(output))))}
         with _ending_on_errors():
             require_capacity(self.plan, jobs, self._resources, is_local)
+
+    def hint_at_targets(self, rules: Iterable[Any]) -> None:
+        """Snakemake only says that it has no rule. This is no error, since the user's own rules may follow ours."""
+        for word in sys.argv[1:] if self._is_main_process else []:
+            is_a_path = word.startswith(f"{paths.RESULTS}/")
+            is_unknown = word == "figure" or (is_a_path and not any(rule.is_producer(word) for rule in rules))
+            if word == str(paths.REPORT):
+                log.warning("%s is written by 'plmflow report', and not by a rule", word)
+            elif is_unknown and (nearest := self.plan.nearest_target(word, likeness=0.8)):
+                log.warning("'%s' is none of plmflow's targets. Did you mean '%s'?", word, nearest)
 
     def mark_as_running(self) -> None:
         """Unlike Snakemake's own lock, this one dies with the process, so `plmflow resume` can tell."""
         if not is_locked(paths.RECEIPTS):
             self._held.enter_context(locked(paths.RECEIPTS))
+
+    def explain_failure(self) -> None:
+        self.repeat_messages()
+        log.info("'plmflow status' says where each job stopped, and why. The same command goes on from there.")
 
     def repeat_messages(self) -> None:
         """End with the jobs' errors and warnings, which are otherwise far up the screen or on another node."""
@@ -126,27 +144,34 @@ def _ending_on_errors() -> Iterator[None]:
 
 class Rule:
     def __init__(
-        self, output: str, resources: Resources, site: Mapping[str, Any], plan: Plan, writes_stamps: bool
+        self, output: str, resources: Resources, site: Mapping[str, Any], plan: Plan, is_main_process: bool
     ) -> None:
         self.output, self.threads = output, resources.threads
         self.resources = resources.for_snakemake(site)
         self.log = str(nodes.log_of(Path(output)))
-        self._plan, self._writes_stamps = plan, writes_stamps
+        self._plan, self._is_main_process = plan, is_main_process
 
     def inputs(self, wildcards: Wildcards) -> list[str]:
         job = self._job(wildcards)
-        inputs = [need.output for need in job.needs]
+        inputs = [
+            ancient(str(edition_for(job, need, self._is_main_process)))
+            if isinstance(need, nodes.CorpusJob)
+            else str(need.output)
+            for need in job.needs
+        ]
         if isinstance(job, nodes.Target):
-            inputs.append(job.stamp)
-            if self._writes_stamps:
+            inputs.append(str(job.stamp))
+            if self._is_main_process:
                 write_if_changed(job.stamp, f"{job.key}\n")
-        return list(map(str, inputs))
+        return inputs
 
     @property
-    def params(self) -> dict[str, Callable[[Wildcards], str]]:
+    def params(self) -> dict[str, Callable[..., str]]:
         return {
             "key": lambda wildcards: self._job(wildcards).key,
-            "does": lambda wildcards: self._job(wildcards).message,
+            "message": lambda wildcards: self._job(wildcards).message,
+            # Snakemake does not watch a parameter whose function takes `input`, so this one is free to change.
+            "does": lambda wildcards, input: describe(self._plan, self._job(wildcards)),
         }
 
     def _job(self, wildcards: Wildcards) -> nodes.Job:

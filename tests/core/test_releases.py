@@ -76,3 +76,20 @@ def test_a_mistake_is_named_with_its_line(tmp_path, text, message):
 def test_counts_may_have_thousands_separators(tmp_path, count):
     (tmp_path / "t").write_text(f"year\trelease\tsource\trecords\n2015\t2015_12\t\t{count}\n")
     assert read_releases(tmp_path / "t")[0].records == 70_511_308
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_doubted"),
+    [
+        ("2016 b x\n2015 a x", True),
+        ("old sprot_2016-06 x\nnew sprot_2016-04 x", True),
+        ("2016.10 b x\n2016.9 a x", True),
+        ("2016.9 b x\n2016.10 a x", False),
+        ("2016 2016_01 x\n2016.2 2016_06 x", False),
+        ("2015 b x\n2016 a x", False),
+        ("10 b x\n9 a x", False),
+    ],
+)
+def test_rows_that_look_out_of_order_are_pointed_out(tmp_path, caplog, rows, is_doubted):
+    assert len(read(tmp_path, f"year release source\n{rows}\n")) == 2
+    assert ("line 3" in caplog.text and "put the rows in time order" in caplog.text) == is_doubted

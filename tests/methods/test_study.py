@@ -309,7 +309,15 @@ def test_a_mistake_in_the_config_is_named(study, entries, message):
         ),
         ("(Method)", "", "it defines 0 methods"),
         ('"release"', '"releases"', "Did you mean 'release'"),
-        ("task.weights", "task.wieghts", "distil.py, line 8: AttributeError"),
+        ("task.weights", "task.wieghts", "distil.py, line 8: a Task has no 'wieghts'. Did you mean 'weights'"),
+        ("batch.state", "batch.labels", "a Batch has no 'labels'. The choices are: cross_entropy, embeddings, logits"),
+        ("task.state.update(", "self.old = (", "line 8: a method cannot set self.old. Keep tensors in task.state"),
+        ("strength: float", "strength", "a hyperparameter has no type. Write it as: rate: float = 0.1"),
+        (
+            "    def terms(",
+            "    def __init__(self, **of):\n        super().__init__(**of)\n        self.k = 3\n\n    def terms(",
+            "distil.py, line 12: a method cannot set self.k",
+        ),
         ("return batch.cross_entropy() +", "return batch.logits * ", "distil.py"),
         ("return batch.cross_entropy() + self.strength * divergence", "return teacher", "its loss gave ("),
     ],
@@ -319,3 +327,29 @@ def test_a_mistake_in_a_users_method_is_named(study, old, new, message):
     with pytest.raises(InputError) as error:
         build("results/copep/2/distil.json")
     assert message in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("function", "remedy"),
+    [("after_steps(self, task)", "Did you mean 'after_step'?"), ("loss(self, batch)", "Term(..., loss=...)")],
+)
+def test_a_method_that_would_quietly_be_continual_is_refused(study, function, remedy):
+    code = f"from plmflow.methods import Method\nclass Mine(Method):\n    def {function}:\n        pass\n"
+    (study.path / "distil.py").write_text(code)
+    with pytest.raises(InputError, match="so it would train exactly as 'continual' does") as error:
+        current_plan()
+    assert remedy in error.value.remedy
+
+
+def test_a_function_that_nothing_calls_is_pointed_out(study, caplog):
+    current_plan()
+    assert not caplog.text
+    (study.path / "distil.py").write_text(EXAMPLES["distil"].replace("start_task", "start_of_task"))
+    current_plan()
+    assert "distil.py: nothing calls Distil.start_of_task. Did you mean 'start_task'?" in caplog.text
+
+
+def test_a_missing_file_is_traced_to_its_key(study):
+    (study.path / "distil.py").unlink()
+    with pytest.raises(InputError, match=r"line \d+, methods.distil.file, distil.py: it cannot be read"):
+        current_plan()

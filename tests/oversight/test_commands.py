@@ -109,6 +109,36 @@ def test_plan_counts_only_what_is_left(study, capfd):
     assert "Did you mean 'replay'" in plmflow(capfd, "plan", "results/copep/2/replai.json", status=2).err
 
 
+def test_plan_takes_snakemakes_config(study, capfd):
+    costed = plmflow(capfd, "plan", RESULT, "--config", "methods={replay: {weight: 0.5}}").out
+    assert table_in(costed)["total"][0] == "4" and "min on one core" in costed
+    refused = plmflow(capfd, "plan", "--config", "training={steps: 1}", status=2).err
+    assert "training, with --config: steps (1) should leave room" in refused
+    assert "'training={steps: 200}'" in plmflow(capfd, "plan", "--config", "training.steps=9", status=2).err
+
+
+def test_the_report_says_what_it_leaves_out(study, capfd):
+    shutil.copy(RESULT, "results/copep/2/gone.json")
+    plmflow(capfd, "report")
+    page = Path("results/report.html").read_text()
+    assert "does not have their method or year: 2/gone." in page and "not yet counted: 1, 2." in page
+    assert f"<td>{study.json(RESULT)['validation']['baseline']:.3f}</td>" in page
+
+
+def test_status_tells_an_orderly_stop_and_a_stale_lock(study, capfd):
+    study.configure(training={"steps": 9})
+    log = current_plan().results["1", "replay"].validations[0].run.parent.log
+    log.parent.mkdir(parents=True, exist_ok=True)
+    log.write_text("plmflow: error: runs/a: stopped by a signal, and saved at step 3. Run the same command to go on.\n")
+    assert "plmflow resume" not in plmflow(capfd, "status").out
+    Path(".snakemake/locks").mkdir(parents=True)
+    Path(".snakemake/locks/0.output.lock").touch()
+    status = plmflow(capfd, "status").out
+    assert (
+        "stopped: train 1" in status and "cause: runs/a: stopped by a signal" in status and "plmflow resume" in status
+    )
+
+
 def test_plan_names_an_archive_that_would_be_fetched_again(workdir, capfd):
     plmflow(capfd, "init", ".", "--preset", "paper")
     (origins := Path("results/store/origins")).mkdir(parents=True)
@@ -122,7 +152,10 @@ def test_status_gives_a_runs_step_its_checkpoint_and_the_cause_of_its_failure(st
     fail_at(monkeypatch, 5)
     with pytest.raises(PlmflowError):
         build(job)
-    assert "stopped: train 1 on release: stable, steps 1-8\n  step 5 of 8, 0:00:0" in plmflow(capfd, "status").out
+    assert (
+        "stopped: train 1 on release: stable, steps 1-8, for replay\n  step 5 of 8, 0:00:0"
+        in plmflow(capfd, "status").out
+    )
     with locked(Path(job.noted_run()["folder"])):
         assert "running: train 1" in plmflow(capfd, "status").out
         assert "jobs are running here" in plmflow(capfd, "gc", "--delete", status=2).err

@@ -1,10 +1,12 @@
 """The demo, through the real Snakemake: what it gives, and what it never does twice."""
 
 import os
+import re
 import shutil
 
 import pytest
 
+from plmflow.dag.descriptions import describe
 from plmflow.oversight.pending import jobs_named, still_needed
 
 from support.data import fasta, protein, read_pairs
@@ -87,13 +89,13 @@ def test_a_new_release_is_one_line_and_touches_nothing_old(demo):
         "build the corpus 'novel' of 2025",
         "build the corpus 'replay' of 2025",
         "count the records of 2025",
-        "fetch 2025",
+        "fetch 2025: uniref100 2025_03, from sources.mirrors",
         "ingest 2025",
-        *(f"score 2025 on {name}" for name in ("dgeb", "lineages", "peer", "proteingym")),
+        *(f"score 2025 on {name}, for replay" for name in ("dgeb", "lineages", "peer", "proteingym")),
         "search 2025 for relatives of the validation set",
-        "train 2025 on novel + replay: decay, steps 801-840",
-        "train 2025 on novel + replay: stable, steps 641-800",
-        "validate 2025",
+        "train 2025 on novel + replay: decay, steps 801-840, for replay",
+        "train 2025 on novel + replay: stable, steps 641-800, for replay",
+        "validate 2025, for replay",
         "write results/copep/2025/replay.json",
     ]
     demo.snakemake("results/copep/2025/replay.json", "ledger")
@@ -127,7 +129,9 @@ def test_going_back_to_earlier_settings_restores_the_earlier_result_without_work
 def test_a_new_validation_set_rebuilds_no_layer(demo):
     (demo.path / "simulated/validation.fasta").write_text(fasta([("v", protein(0))]))
     planned = demo.planned(RESULT, "ledger")
-    assert [text for text in planned if text.startswith(("fetch", "ingest", "count"))] == ["fetch validation"]
+    assert [text for text in planned if text.startswith(("fetch", "ingest", "count"))] == [
+        "fetch validation: simulated/validation.fasta"
+    ]
     assert sum(text.startswith("search") for text in planned) == 4
 
 
@@ -140,8 +144,30 @@ def test_deleted_corpora_are_rebuilt_only_when_needed(demo):
     assert len(list(demo.path.glob(f"{STORE}/runs/*/state.safetensors"))) == 4
 
 
+@pytest.mark.parametrize("keeps_records", [True, False])
+def test_a_corpus_rebuilt_for_a_new_run_does_not_wake_the_runs_that_read_it(demo, keeps_records):
+    def trained(*targets):
+        return [text.partition(":")[0] for text in demo.planned(*targets) if text.startswith("train")]
+
+    finished, new = RESULT, []
+    for name in ("a", "b"):
+        demo.run("plmflow", "gc", "--delete")
+        demo.configure(methods={name: {"like": "replay", "weight": 0.1 * len(new) + 0.1}})
+        (job,) = re.findall(
+            r"results/receipts/stable/2022\S+", demo.snakemake(f"results/copep/2022/{name}.json", "-n").output
+        )[:1]
+        assert trained(finished, *new, job) == ["train 2022 on novel + replay"]
+        demo.snakemake(finished, *new, job)
+        new.append(job)
+        if not keeps_records:
+            shutil.rmtree(demo.path / ".snakemake")
+        assert demo.planned(finished, *new) == []
+
+
 def test_plan_lists_the_jobs_that_snakemake_would_run(demo, monkeypatch):
     monkeypatch.chdir(demo.path)
     demo.add_release("2025", release="2025_03")
     plan, targets = current_plan(), ["results/copep/2025/replay.json", "results/figures/copep/fig2.png", "ledger"]
-    assert sorted(job.message for job in still_needed(plan, jobs_named(plan, targets))) == demo.planned(*targets)
+    assert sorted(describe(plan, job) for job in still_needed(plan, jobs_named(plan, targets))) == demo.planned(
+        *targets
+    )

@@ -33,6 +33,12 @@ def test_a_target_that_does_not_exist(study, target, message):
     assert message in line
 
 
+def test_a_target_that_fits_no_rule_gets_a_hint(study):
+    output = study.snakemake("results/copep/2021/replay", "results/2020/replay.json", "figure", "-n", status=1).output
+    for meant in ("results/copep/2021/replay.json", "results/copep/2020/replay.json", "figures"):
+        assert f"Did you mean '{meant}'?" in output
+
+
 def test_a_misspelt_key(study):
     study.configure(methods={"replay": {"wieght": 0.5}})
     (line,) = message_of(study.snakemake(status=2))

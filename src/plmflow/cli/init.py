@@ -97,7 +97,10 @@ def _resources(preset: str) -> Path:
 def _releases(preset: str, table: Path | None) -> list[Release]:
     if table:
         # The files stay where they are: they may be very large.
-        return [release.model_copy(update={"source": _sources(release, table)}) for release in read_releases(table)]
+        own = [release.model_copy(update={"source": _sources(release, table)}) for release in read_releases(table)]
+        if preset == "small" and (years := [release.year for release in own if not release.source]):
+            log.warning("%s: %s has no source, so all of UniRef100 would be fetched for it", table, ", ".join(years))
+        return own
     if preset == "demo":
         return [Release(year=year, release=release) for year, release in RELEASES.items()]
     papers = read_releases(paths.BUNDLE / _RELEASES)

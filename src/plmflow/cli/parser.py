@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from plmflow import __version__
+from plmflow.core import paths
 from plmflow.core.config import Database, HomologyConfig, SetName, SplitSettings
 from plmflow.core.config.benchmarks import Regime
 
@@ -43,6 +44,7 @@ def _add_running(command: Command) -> None:
 
     plan = command("plan", "estimate the jobs, downloads, disk, CPU-hours and GPU-hours that are still needed")
     plan.add_argument("targets", nargs="*", metavar="TARGET", help="as for snakemake")
+    plan.add_argument("--config", nargs="+", default=[], metavar="KEY=VALUE", help="as for snakemake")
     command("status", "show each unfinished job's progress, and why any failed")
     doctor = command("doctor", "check the programs, GPUs, Slurm, disk and sources, and exit with 3 if any is lacking")
     doctor.add_argument("--offline", action="store_true", help="ask no server")
@@ -53,9 +55,7 @@ def _add_running(command: Command) -> None:
     )
 
     report = command("report", "write one self-contained HTML file of whatever has been built")
-    report.add_argument(
-        "--out", type=Path, default=Path("results/report.html"), metavar="HTML", help="Default: %(default)s"
-    )
+    report.add_argument("--out", type=Path, default=paths.REPORT, metavar="HTML", help="Default: %(default)s")
     command("resume", "after Snakemake was killed: wait for the jobs that it left, then run it with these arguments")
 
 

@@ -1,10 +1,13 @@
 """`plmflow plan`."""
 
+import math
 from argparse import Namespace
 from collections import defaultdict
+from typing import Any
 
 from plmflow.cli.tables import print_aligned
 from plmflow.core import paths
+from plmflow.core.errors import InputError
 from plmflow.core.messages import format_bytes
 from plmflow.dag.nodes import Download, Job, rules_of
 from plmflow.dag.plan import Plan
@@ -16,7 +19,7 @@ from plmflow.oversight.pending import jobs_named, still_needed
 
 
 def run(arguments: Namespace) -> None:
-    plan = Plan(Study.load())
+    plan = Plan(Study.load(_overrides(arguments.config) if arguments.config else None))
     jobs = still_needed(plan, jobs_named(plan, arguments.targets))
     if not jobs:
         print("Nothing is left to do.")
@@ -28,12 +31,25 @@ def run(arguments: Namespace) -> None:
         by_rule[job.rule].append(job)
     rows = [_row(rule, len(own), sum(map(costs.of, own), Cost())) for rule, own in (*by_rule.items(), ("total", jobs))]
     print_aligned(["rule", "jobs", "download", "disk", "CPU-hours", "GPU-hours"], rows)
+    total = sum(map(costs.of, jobs), Cost())
+    if total.cpu_seconds < 3600 and not total.gpu_seconds:
+        print(f"\nThat is about {math.ceil(total.cpu_seconds / 60)} min on one core.")
     downloads = [job for job in jobs if isinstance(job, Download) and costs.of(job).download_bytes]
     if again := [job.label for job in downloads if (paths.ORIGINS / f"{job.origin}.json").exists()]:
         print(
             f"\nFetched before, since deleted, and to be fetched again unless its layer is stored: {', '.join(again)}"
         )
     print("\nAssumptions", *costs.assumptions(), sep="\n- ")
+
+
+def _overrides(words: list[str]) -> dict[str, Any]:
+    # Slow to import.
+    from snakemake.cli import parse_config
+
+    try:
+        return dict(parse_config(words))
+    except ValueError:
+        raise InputError("--config", "it takes KEY=VALUE", "Write a section as 'training={steps: 200}'.") from None
 
 
 def _row(name: str, jobs: int, cost: Cost) -> list[str]:

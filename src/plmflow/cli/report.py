@@ -2,11 +2,13 @@
 
 import logging
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
+from plmflow.core import paths
 from plmflow.core.atomic import replacing
 from plmflow.dag.figures import Draw, Typeset
-from plmflow.dag.nodes import Target
+from plmflow.dag.nodes import Summary, Target
 from plmflow.dag.plan import Plan
 from plmflow.dag.study import Study
 from plmflow.figures.drawing.style import Style
@@ -27,6 +29,20 @@ def run(arguments: Namespace) -> None:
     drawn.sort(key=lambda of: (of.path.parent.name, len(of.path.stem), of.path.stem))
     built = [of for of in (*results, *drawn) if of.path.exists()]
     style = Style([release.year for release in plan.study.releases], config.own_names(), config.figures.colours)
+    omissions = list(_omissions(plan))
     with replacing(arguments.out) as draft:
-        draft.write_text(render(Path.cwd().name, built, style, config.figures.style_file()), encoding="utf-8")
+        draft.write_text(
+            render(Path.cwd().name, built, style, config.figures.style_file(), omissions), encoding="utf-8"
+        )
+    for omission in omissions:
+        log.warning("%s", omission)
     log.info("wrote %s, from %d files", arguments.out, len(built))
+
+
+def _omissions(plan: Plan) -> Iterator[str]:
+    if strays := sorted(path for path in paths.RESULTS.glob("copep/*/*.json") if path not in plan.jobs):
+        names = ", ".join(f"{path.parent.name}/{path.stem}" for path in strays)
+        yield f"Left out, since {paths.CONFIG} does not have their method or year: {names}."
+    uncounted = [job for job in plan.jobs.values() if isinstance(job, Summary) and not job.output.exists()]
+    if years := [job.label for job in uncounted if job.layer.output.exists()]:
+        yield f"Ingested but not yet counted: {', '.join(years)}. 'snakemake ledger' adds them."

@@ -6,6 +6,7 @@ CONFIG = Path("config/config.yaml")
 DOWNLOADS = Path("resources/downloads")
 LOGS = Path("logs")
 RESULTS = Path("results")
+REPORT = RESULTS / "report.html"
 
 # Snakemake's view of the work: small files that it may delete and have written again at no cost.
 RECEIPTS = RESULTS / "receipts"

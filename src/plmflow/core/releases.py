@@ -1,6 +1,7 @@
 """The table of releases, `config/releases.tsv`."""
 
 import csv
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,11 +14,14 @@ from plmflow.core.locations import UNIPROT_RELEASE
 from plmflow.core.settings import cause_of
 from plmflow.core.typed_table import read_table
 
+log = logging.getLogger(__name__)
+
 REQUIRED_COLUMNS = ("year", "release", "source")
 OPTIONAL_COLUMNS = ("date", "md5", "records")
 # Each is a layer, which every later one is compared with.
 MAX_RELEASES = 1000
 
+_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[._-](\d\d?))?(?!\d)")
 _FILE_OR_CHECKSUM = re.compile(r"://|\.(fasta|fa|faa|fas|xml|gz|zst|xz|bz2|tar|zip)$|^[0-9a-f]{32}$", re.IGNORECASE)
 
 
@@ -41,6 +45,12 @@ def read_releases(path: Path) -> list[Release]:
         if releases and _is_before(release, releases[-1]):
             raise InputError(
                 place, f"{release.release} comes after {releases[-1].release}", "Put the rows in time order."
+            )
+        if releases and _may_be_before(release, releases[-1]):
+            log.warning(
+                "%s: %s (%s) is taken to be later than %s (%s). If it is not, put the rows in time order.",
+                place,
+                *(label for row in (release, releases[-1]) for label in (row.year, row.release)),
             )
         releases.append(release)
     if not releases:
@@ -86,3 +96,14 @@ def _is_before(release: Release, other: Release) -> bool:
     if not (names_are_dated and years_are_numbers):
         return False
     return release.release < other.release and int(release.year) < int(other.year)
+
+
+def _may_be_before(release: Release, other: Release) -> bool:
+    """By its year, if both are calendar years or dates; or else by its name, if both are."""
+    for labels in ((release.year, other.year), (release.release, other.release)):
+        dates = [_DATE.search(label) for label in labels]
+        if dates[0] and dates[1]:
+            own, others = ((int(date[1]), int(date[2] or 0)) for date in filter(None, dates))
+            if own[0] != others[0] or (own[1] and others[1]):
+                return own < others
+    return False

@@ -91,7 +91,10 @@ class SettingsFile:
         lines = [self._lines[keys[:end]] for end in range(1, len(keys) + 1) if keys[:end] in self._lines]
         if 0 in lines:
             return f"--config or --configfile, {'.'.join(keys)}"
-        return f"{self.path}, line {lines[-1]}, {'.'.join(keys)}" if lines else str(self.path)
+        if not lines:
+            return str(self.path)
+        is_overridden = any(not line and inner[: len(keys)] == keys for inner, line in self._lines.items())
+        return f"{self.path}, line {lines[-1]}, {'.'.join(keys)}" + (", with --config" if is_overridden else "")
 
     def parse(self, model: type[Model], values: object, within: KeyPath = ()) -> Model:
         try:

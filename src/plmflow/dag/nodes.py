@@ -35,6 +35,7 @@ class Job(_Node):
     key: str
     needs: Sequence["Job"]
     message: str
+    """Snakemake remembers it, and would run finished jobs again if it were reworded. `descriptions` can add to it."""
 
     @property
     def output(self) -> Path:

@@ -191,10 +191,12 @@ def _compared(plan: "Plan") -> dict[str, list[Job]]:
 
 
 def _hyperparameters(recipe: Recipe) -> Document:
+    """Those that have a range, and all of a user's own."""
     return {
-        f"{part.name}.{name}": asdict(span) | {"value": getattr(part.method, name)}
+        f"{part.name}.{name}": (asdict(part.ranges[name]) if name in part.ranges else {}) | {"value": value}
         for part in recipe.parts
-        for name, span in part.ranges.items()
+        for name, value in part.method.model_dump(mode="json").items()
+        if name in part.ranges or part.code
     }
 
 

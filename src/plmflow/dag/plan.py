@@ -13,6 +13,7 @@ from plmflow.core.fingerprint import fingerprint
 from plmflow.core.locations import is_url
 from plmflow.dag import nodes
 from plmflow.dag.benchmarks import data_of, plan_comparisons
+from plmflow.dag.editions import first_edition_of
 from plmflow.dag.experiments import plan_intersections, plan_reference, plan_schedules
 from plmflow.dag.exposure import data_targets, plan_exposure, score_targets
 from plmflow.dag.leakage import plan_leakage
@@ -73,7 +74,7 @@ class Plan:
         self._refusals[output] = cause, remedy
 
     def job_for(self, output: Path | str) -> nodes.Job:
-        if job := self.jobs.get(Path(output)):
+        if job := self.jobs.get(first_edition_of(Path(output))):
             return job
         if Path(output) in self._refusals:
             raise InputError(output, *self._refusals[Path(output)])
@@ -92,9 +93,11 @@ class Plan:
                 raise InputError(output, f"there is no {kind} '{match[1]}'", suggest(match[1], known) + addition)
         if Path(output).is_relative_to(paths.RECEIPTS):
             raise InputError(output, "the present settings lead to no such file", "Ask for a result, not a receipt.")
-        targets = [str(path) for path in [*self.jobs, *self._refusals] if not path.is_relative_to(paths.RECEIPTS)]
-        nearest = get_close_matches(str(output), targets, n=1, cutoff=0)
-        raise InputError(output, "there is no such target", f"Did you mean '{nearest[0]}'?")
+        raise InputError(output, "there is no such target", f"Did you mean '{self.nearest_target(str(output))}'?")
+
+    def nearest_target(self, typed: str, likeness: float = 0) -> str | None:
+        files = [str(path) for path in [*self.jobs, *self._refusals] if not path.is_relative_to(paths.RECEIPTS)]
+        return next(iter(get_close_matches(typed, [*files, *self.groups(), "figures"], 1, likeness)), None)
 
     def groups(self) -> dict[str, list[nodes.Job]]:
         """The targets that have a name and no path. `all` is every summary, and each named method's last year."""

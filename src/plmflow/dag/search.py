@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from plmflow.dag.plan import Plan
 
 
+_GIVE_RANGES = "If it continues from year to year, give its entry 'ranges: {HYPERPARAMETER: [LOW, HIGH]}'."
+
+
 class Trial(Stable):
     rule, module = "trial", "training.trial"
     pause_at: int
@@ -57,7 +60,7 @@ def plan_search(plan: "Plan", name: str) -> Winner | None:
     path = paths.RESULTS / "search" / f"{name}.json"
     first_task = 0 if recipe.acts_on_first_task else 1
     if not (recipe.ranges and recipe.continues):
-        plan.refuse(path, f"{name} has no hyperparameter to search", "Give a continual method 'ranges'.")
+        plan.refuse(path, f"{name} has no hyperparameter to search", _GIVE_RANGES)
         return None
     if any(span.low >= span.high or (span.log and span.low <= 0) for span in recipe.ranges.values()):
         raise InputError(

@@ -19,6 +19,7 @@ from plmflow.core.settings import SettingsFile
 from plmflow.core.text import read_typed_text
 from plmflow.methods.entries import read_recipes
 from plmflow.methods.recipe import Recipe
+from plmflow.methods.slips import check_for_slips
 from plmflow.models.files import CONFIG, WEIGHTS
 
 # Names the frozen study. A job may start weeks after it was planned, when the files have been edited.
@@ -49,6 +50,8 @@ class Study:
         file.override(overrides or {})
         config = file.parse(Config, file.values)
         recipes = read_recipes(config.methods, file, lambda path: read_typed_text(Path(resolve(path, Path()))))
+        for part in {part.source: part for recipe in recipes.values() for part in recipe.parts}.values():
+            check_for_slips(part)
         study = cls(config, read_releases(Path(resolve(config.releases, Path()))), {}, recipes)
         known = [*(release.year for release in study.releases), *config.datasets]
         for key in ("years", "large_pair"):

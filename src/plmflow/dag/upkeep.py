@@ -6,6 +6,7 @@ from plmflow.core.documents import read_document
 from plmflow.core.errors import InputError
 from plmflow.core.locations import is_url
 from plmflow.dag import nodes
+from plmflow.dag.editions import begin_edition, drop_lapsed_editions
 from plmflow.dag.plan import Plan
 from plmflow.ledger.files import MANIFEST, REJECTED
 
@@ -17,11 +18,14 @@ def drop_false_receipts(plan: Plan) -> None:
         if isinstance(job, nodes.Target):
             continue
         if job.output.exists() and not is_true(job, job in in_use):
+            if isinstance(job, nodes.CorpusJob):
+                begin_edition(job)
             # The log and the note would make it look like a job that was killed.
             for path in (job.output, job.log, job.run_note):
                 path.unlink(missing_ok=True)
         if not job.output.exists():
             in_use.update(job.needs)
+    drop_lapsed_editions()
 
 
 def is_true(job: nodes.Job, needs_files: bool) -> bool:

@@ -32,7 +32,9 @@ class Built:
         return self.path.parts[1]
 
 
-def render(title: str, built: Sequence[Built], style: Style, own_style: Path | None = None) -> str:
+def render(
+    title: str, built: Sequence[Built], style: Style, own_style: Path | None = None, omissions: Sequence[str] = ()
+) -> str:
     results = [(of, read_document(of.path, "result")) for of in built if of.path.suffix == ".json"]
 
     def under(*sections: str) -> list[tuple[Built, Document]]:
@@ -50,6 +52,7 @@ def render(title: str, built: Sequence[Built], style: Style, own_style: Path | N
     environment.filters |= {"shown": shown, "count": _count, "score": _written, "indented": _indented}
     return environment.from_string(Path(__file__).with_name("report.html").read_text(encoding="utf-8")).render(
         title=title,
+        omissions=omissions,
         version=__version__,
         at=at,
         simulated=any(result.get("simulated") for _, result in results),

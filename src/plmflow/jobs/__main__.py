@@ -6,8 +6,10 @@ import tempfile
 from pathlib import Path
 
 from plmflow.core.allocation import Allocation
+from plmflow.core.documents import write_document
 from plmflow.core.errors import exit_status_of
 from plmflow.core.messages import show_messages
+from plmflow.dag.editions import first_edition_of
 from plmflow.dag.plan import Plan
 from plmflow.dag.study import Study
 from plmflow.jobs.collector import collect_rarely
@@ -42,7 +44,10 @@ def main() -> int:
 
 def _run(output: Path, allocation: Allocation) -> None:
     study = Study.as_planned()
-    run_job(Plan(study).job_for(output), study, allocation)
+    job = Plan(study).job_for(output)
+    run_job(job, study, allocation)
+    if first_edition_of(output) != output:
+        write_document(output, "receipt", job.receipt())
 
 
 if __name__ == "__main__":

@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+
+from pydantic import ValidationError
 
 from plmflow.core.errors import InputError, suggest
 from plmflow.core.settings import Settings, SettingsFile
 from plmflow.methods.base import Method
 from plmflow.methods.baselines import FirstYear
 from plmflow.methods.recipe import METHODS, Part, Recipe
+from plmflow.methods.user_code import blaming_user_code
 
 
 class Entry(Settings):
@@ -34,6 +38,12 @@ def read_recipes(
 ) -> dict[str, Recipe]:
     """Every built-in method, and the config's own."""
 
+    def code_of(path: str, keys: tuple[str, ...]) -> str:
+        try:
+            return read_code(path)
+        except InputError as error:
+            raise InputError(f"{file.place_of((*keys, 'file'))}, {path}", error.cause, error.remedy) from None
+
     def recipe_of(name: str, users: tuple[str, ...]) -> Recipe:
         keys, given = ("methods", name), dict(entries.get(name) or {})
         place = file.place_of(keys)
@@ -51,7 +61,7 @@ def read_recipes(
             if given or entry.ranges:
                 raise InputError(place, "a combination has no hyperparameters of its own", "Set them on its methods.")
         else:
-            own = Part(entry.file, code=read_code(entry.file)) if entry.file else Part(name)
+            own = Part(entry.file, code=code_of(entry.file, keys)) if entry.file else Part(name)
             recipe = recipe_of(entry.like, (*users, name)) if entry.like else Recipe((own,))
             if given or entry.ranges or len(recipe.parts) == 1:
                 recipe = replace(recipe, parts=(_configured(recipe, given, entry, file, keys),))
@@ -89,6 +99,10 @@ def _configured(recipe: Recipe, given: dict[str, Any], entry: Entry, file: Setti
         known = [*part.kind.model_fields, *Entry.model_fields]
         raise InputError(file.place_of((*keys, name)), "there is no such key", suggest(name, known))
     values = {**part.values, **given}
+    if part.kind.__init__ is not Method.__init__:
+        # Or else what it raises would be blamed on the config.
+        with suppress(ValidationError), blaming_user_code():
+            part.kind(**values)
     file.parse(part.kind, values, keys)
     for name, (low, high) in entry.ranges.items():
         if low >= high:

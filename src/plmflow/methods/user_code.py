@@ -9,7 +9,9 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from plmflow.core.errors import InputError, first_line
+from pydantic import PydanticUserError, ValidationError
+
+from plmflow.core.errors import InputError, first_line, suggest
 from plmflow.core.fingerprint import fingerprint
 from plmflow.methods.base import Method
 
@@ -47,9 +49,21 @@ def blaming_user_code() -> Iterator[None]:
     except Exception as error:
         for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
             if frame.f_globals.get("__name__", "").startswith(_MODULE_PREFIX):
-                cause = f"{type(error).__name__}: {first_line(error)}"
-                raise InputError(f"{frame.f_code.co_filename}, line {line}", cause, _REMEDY) from None
+                raise InputError(f"{frame.f_code.co_filename}, line {line}", *_explain(error)) from None
         raise
+
+
+def _explain(error: Exception) -> tuple[str, str]:
+    """A cause and a remedy. Pydantic's own words would not help someone who never chose it."""
+    if isinstance(error, ValidationError) and (first := error.errors()[0])["type"] == "frozen_instance":
+        remedy = "Keep tensors in task.state, which is saved with the run. Declare a hyperparameter as: rate: float = 1"
+        return f"a method cannot set self.{first['loc'][0]}", remedy
+    if isinstance(error, PydanticUserError) and error.code == "model-field-missing-annotation":
+        return "a hyperparameter has no type", "Write it as: rate: float = 0.1"
+    if isinstance(error, AttributeError) and type(error.obj).__module__.startswith("plmflow.") and error.name:
+        known = [name for name in dir(error.obj) if not name.startswith("_")]
+        return f"a {type(error.obj).__name__.lstrip('_')} has no '{error.name}'", suggest(error.name, known)
+    return f"{type(error).__name__}: {first_line(error)}", _REMEDY
 
 
 def _parse(code: str, path: str) -> ast.Module:

@@ -37,6 +37,10 @@ def locate(name: str) -> Path:
     on_hub = _HUB_NAME.fullmatch(name)
     if on_hub and not folder.exists() and not Path(folder.parts[0]).is_dir():
         return _download(name, **on_hub.groupdict())
+    if folder.suffix == ".json" and folder.is_file():
+        raise InputError(
+            name, "it is a file, not a checkpoint", "For a result, give the folder under 'checkpoint' in it."
+        )
     for file in (CONFIG, WEIGHTS):
         if not (folder / file).is_file():
             raise InputError(name, f"there is no {file} here", "Give a checkpoint's folder, or a name on the hub.")

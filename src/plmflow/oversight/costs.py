@@ -8,7 +8,7 @@ from pathlib import Path
 
 from plmflow.core.config import PUBLISHED_SHAPES, ModelConfig
 from plmflow.core.locations import resolve
-from plmflow.dag import benchmarks, leakage_nodes, nodes, splits
+from plmflow.dag import analyses, benchmarks, figures, leakage_nodes, nodes, splits
 from plmflow.dag.exposure_nodes import FindRelatives
 from plmflow.dag.plan import Plan
 from plmflow.dag.resources import Resources
@@ -29,6 +29,7 @@ _ASSUMPTIONS = [
 _START, _START_WITH_TORCH, _START_OF_MMSEQS = 0.9, 4.0, 3.0
 _INGEST, _SUMMARY, _CORPUS = 10.5e-6, 1.2e-6, 6.5e-6
 _SEARCH_A_RESIDUE_AND_QUERY, _SPLIT_A_RESIDUE_PAIR = 1.4e-9, 1 / 6e9
+_START_OF_UMAP, _UMAP_A_POINT, _DRAWING = 40.0, 2e-3, 1.5
 _LABEL_A_RESIDUE_AND_PROFILE = 2.6e-8
 # For each step of MMseqs2's -s above 4.
 _SLOWER_A_SENSITIVITY = 2.75
@@ -114,12 +115,19 @@ class Costs:
                 return Cost(cpu_seconds=_SPLIT_A_RESIDUE_PAIR * pairs / job.count)
             case leakage_nodes.TrainHead():
                 return self._head(job)
+            case analyses.Maps():
+                years = len(self._plan.study.releases)
+                points = years * len(job.sets) * self._plan.study.config.figures.embedded * len(job.embeddings)
+                return Cost(cpu_seconds=_START_OF_UMAP + _UMAP_A_POINT * points)
+            case figures.Draw():
+                return Cost(cpu_seconds=_DRAWING)
             case splits.Filter():
                 config = job.choice.config
                 records = sizes.records_in(job.choice.downloads[0])
                 held = sum(size if size >= 1 else size * records for size in (config.valid, config.test))
                 return Cost(cpu_seconds=_SPLIT_A_RESIDUE_PAIR * held * records * MEAN_LENGTH**2 / config.jobs)
-        if not isinstance(job, nodes.Target | nodes.ReadValidationSet):
+        is_instant = isinstance(job, nodes.Target | nodes.ReadValidationSet)
+        if not is_instant or isinstance(job, analyses.Statistics | analyses.Similarity | leakage_nodes.Case):
             self._uncosted[job.rule] = None
         return Cost()
 

@@ -12,6 +12,7 @@ from plmflow.core.atomic import is_locked
 from plmflow.core.messages import ERROR_PREFIX
 from plmflow.dag.nodes import Job
 from plmflow.training.files import METRICS, STATE
+from plmflow.training.stopping import SAVED_AND_STOPPED
 
 _TAIL_BYTES = 32_768
 
@@ -20,7 +21,7 @@ _TAIL_BYTES = 32_768
 class JobProgress:
     state: Literal["running", "failed", "stopped"]
     message: str
-    """The cause of a failure, or else the log's last line."""
+    """The log's last line while it runs. Otherwise why it ended, or empty if it did not say."""
     step: int | None = None
     last_step: int | None = None
     seconds_left: float | None = None
@@ -40,8 +41,10 @@ def progress_of(job: Job, is_workflow_running: bool) -> JobProgress | None:
     # A rank says why it failed before its launcher says that it did.
     last = [*takewhile(lambda line: line.startswith(ERROR_PREFIX), reversed(lines))][-1] if is_failed else last
     is_running = is_locked(folder) if folder else is_workflow_running and not is_failed
-    state: Literal["running", "failed", "stopped"] = "running" if is_running else "failed" if is_failed else "stopped"
-    message = re.sub(r"^plmflow: (error: )?", "", last)
+    state: Literal["running", "failed", "stopped"] = "running"
+    if not is_running:
+        state = "failed" if is_failed and SAVED_AND_STOPPED not in last else "stopped"
+    message = re.sub(r"^plmflow: (error: )?", "", last) if is_running or is_failed else ""
     if not (note and folder):
         return JobProgress(state, message)
     rows = [json.loads(line) for line in _tail(folder / METRICS)[1:-1]]

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from plmflow.core.errors import PlmflowError
 
+# In the message of a job that ended in good order.
+SAVED_AND_STOPPED = "and saved"
 SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 
 

@@ -21,7 +21,7 @@ from plmflow.training.metrics import Metrics, spent_in
 from plmflow.training.ranks import Rank
 from plmflow.training.run import Trainable
 from plmflow.training.state import State
-from plmflow.training.stopping import Diverged, OutOfTime, StopRequests
+from plmflow.training.stopping import SAVED_AND_STOPPED, Diverged, OutOfTime, StopRequests
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,9 @@ class Trainer:
     def _stop_if(self, is_terminated: bool, is_out_of_time: bool) -> None:
         if is_terminated or is_out_of_time:
             kind, cause = (PlmflowError, "stopped by a signal") if is_terminated else (OutOfTime, "out of time")
-            raise kind(self._folder, f"{cause}, and saved at step {self._step}", "Run the same command to go on.")
+            raise kind(
+                self._folder, f"{cause}, {SAVED_AND_STOPPED} at step {self._step}", "Run the same command to go on."
+            )
 
     def _take_step(self, data: object) -> tuple[float, bool, bool, bool]:
         shares = self._course.accumulate(data)

@@ -5,7 +5,8 @@ from plmflow.figures.data.results import Results, at, estimate
 
 
 def perplexity(results: Results) -> list[Document]:
-    return _by_year(results, "validation", "perplexity")
+    baseline = {"baseline": at(results.of("results")[0], "validation", "baseline")}
+    return [row | baseline for row in _by_year(results, "validation", "perplexity")]
 
 
 def spearman(results: Results) -> list[Document]:
@@ -143,14 +144,19 @@ def hyperparameter_table(results: Results) -> list[Document]:
     rows = []
     for method, settings in results.context["hyperparameters"].items():
         for name, of in settings.items():
-            law = ("Log" if of["log"] else "") + ("Int" if of["whole"] else "Uniform")
+            found = at(winners, method, name)
             rows.append(
                 {
                     "method": method,
                     "hyperparameter": name.removeprefix(f"{method}."),
-                    "distribution": f"{law}({of['low']:g}, {of['high']:g})",
-                    "value": at(winners, method, name) if method in winners else of["value"],
-                    "chosen_by": "the search" if method in winners else "the config",
+                    "distribution": _distribution(of) if "low" in of else "fixed",
+                    "value": of["value"] if found is None else found,
+                    "chosen_by": "the config" if found is None else "the search",
                 }
             )
     return rows or [{"method": method, "hyperparameter": "none"} for method in results.context["hyperparameters"]]
+
+
+def _distribution(span: Document) -> str:
+    law = ("Log" if span["log"] else "") + ("Int" if span["whole"] else "Uniform")
+    return f"{law}({span['low']:g}, {span['high']:g})"

@@ -30,6 +30,9 @@ def best_of_each_year(table: Table, style: Style) -> Figure:
 def _one_panel(table: Table, style: Style, label: str) -> Figure:
     figure, (axes,) = panels(1, 1, 2.2, COLUMN)
     _by_year(axes, table, style, 2.7)
+    # Far above well-trained models, it would flatten their lines.
+    if (baseline := table.number("baseline")) <= 1.1 * max(table.numbers("value")):
+        axes.axhline(baseline, color=GREY, linestyle=":", linewidth=0.8, label="Best without context")
     axes.set_ylabel(label + _interval_note(table))
     legend(figure)
     return figure

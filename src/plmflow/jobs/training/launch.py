@@ -17,7 +17,7 @@ from plmflow.core.atomic import locked, remove_drafts
 from plmflow.core.errors import InputError, PlmflowError
 from plmflow.core.messages import log_file
 from plmflow.training.run import Trainable
-from plmflow.training.stopping import Diverged, OutOfTime, StopRequests, handling_signals
+from plmflow.training.stopping import SAVED_AND_STOPPED, Diverged, OutOfTime, StopRequests, handling_signals
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +119,7 @@ def _start(order: Order, lock: int) -> None:
     )
     shutil.rmtree(file.parent)
     if status == OutOfTime.exit_status:
-        raise OutOfTime(order.run.folder, "out of time, and saved", "Run the same command to go on.")
+        raise OutOfTime(order.run.folder, f"out of time, {SAVED_AND_STOPPED}", "Run the same command to go on.")
     if status == Diverged.rank_status:
         raise Diverged.at(order.run.folder, "the loss or the weights are", None)
     if not order.run.is_finished and (status or not order.pause_at):

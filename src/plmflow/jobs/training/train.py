@@ -1,5 +1,6 @@
 """The rules `stable` and `decay`: one phase of one task."""
 
+import logging
 from dataclasses import replace
 
 from plmflow.core import paths
@@ -14,6 +15,8 @@ from plmflow.methods.recipe import Lesson
 from plmflow.models.files import read_config
 from plmflow.training.run import LossTerm, Run, without_empty
 from plmflow.training.stopping import Diverged
+
+log = logging.getLogger(__name__)
 
 
 def run(job: Stable, study: Study, allocation: Allocation) -> None:
@@ -31,7 +34,9 @@ def run(job: Stable, study: Study, allocation: Allocation) -> None:
 def _train(job: Stable, study: Study, allocation: Allocation) -> None:
     wanted = run_of(job)
     job.note_run(wanted.folder, wanted.steps, wanted.description() | {"searched": bool(job.lesson.chooser)})
-    if not wanted.is_finished:
+    if wanted.is_finished:
+        log.info("%s is already trained, so there is nothing to do", wanted.folder)
+    else:
         train(wanted, allocation, (job.proteins.folder(), study.config.validation.seed))
     corpora = [
         {
