@@ -105,16 +105,19 @@ class Rules:
             self._held.enter_context(locked(paths.RECEIPTS))
 
     def explain_failure(self) -> None:
-        self.repeat_messages()
-        log.info("'plmflow status' says where each job stopped, and why. The same command goes on from there.")
+        if not any(line.startswith(ERROR_PREFIX) for line in self.repeat_messages()):
+            log.info("a job ended without a message. 'plmflow status' says where; the same command goes on from there.")
 
-    def repeat_messages(self) -> None:
+    def repeat_messages(self) -> list[str]:
         """End with the jobs' errors and warnings, which are otherwise far up the screen or on another node."""
+        repeated = []
         for path in sorted(paths.LOGS.rglob("*.log")):
             if path.stat().st_mtime >= self._started:
                 for line in path.read_text(errors="replace").splitlines():
                     if line.startswith((ERROR_PREFIX, WARNING_PREFIX)):
                         print(f"\n{line}\n(from {path})", file=sys.stderr)
+                        repeated.append(line)
+        return repeated
 
 
 def drop_default_rate_limit(scheduler: Any) -> None:

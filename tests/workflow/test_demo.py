@@ -1,7 +1,6 @@
 """The demo, through the real Snakemake: what it gives, and what it never does twice."""
 
 import os
-import re
 import shutil
 
 import pytest
@@ -11,7 +10,7 @@ from plmflow.oversight.pending import jobs_named, still_needed
 
 from support.data import fasta, protein, read_pairs
 from support.oracle import Oracle
-from support.workdir import current_plan
+from support.workdir import current_plan, plmflow
 
 RESULT = "results/copep/2024/replay.json"
 STORE = "results/store"
@@ -145,23 +144,25 @@ def test_deleted_corpora_are_rebuilt_only_when_needed(demo):
 
 
 @pytest.mark.parametrize("keeps_records", [True, False])
-def test_a_corpus_rebuilt_for_a_new_run_does_not_wake_the_runs_that_read_it(demo, keeps_records):
-    def trained(*targets):
-        return [text.partition(":")[0] for text in demo.planned(*targets) if text.startswith("train")]
-
-    finished, new = RESULT, []
-    for name in ("a", "b"):
-        demo.run("plmflow", "gc", "--delete")
-        demo.configure(methods={name: {"like": "replay", "weight": 0.1 * len(new) + 0.1}})
-        (job,) = re.findall(
-            r"results/receipts/stable/2022\S+", demo.snakemake(f"results/copep/2022/{name}.json", "-n").output
-        )[:1]
-        assert trained(finished, *new, job) == ["train 2022 on novel + replay"]
-        demo.snakemake(finished, *new, job)
-        new.append(job)
+def test_a_corpus_rebuilt_for_a_new_run_does_not_wake_the_runs_that_read_it(demo, keeps_records, monkeypatch, capfd):
+    monkeypatch.chdir(demo.path)
+    finished = [RESULT]
+    # A second round, in which one finished run has read each of two earlier editions.
+    for name, weight in {"a": 0.1, "b": 0.2}.items() if keeps_records else [("a", 0.1)]:
+        plmflow(capfd, "gc", "--delete")
+        demo.configure(methods={name: {"like": "replay", "weight": weight}})
+        job = current_plan().results["2022", name].validations[0].run.parent
+        planned = demo.planned(*finished, job.output)
+        assert planned == [
+            "build the corpus 'novel' of 2022",
+            "build the corpus 'replay' of 2022",
+            f"train 2022 on novel + replay: stable, steps 161-320, for {name}",
+        ]
+        demo.snakemake(*finished, job.output)
+        finished.append(job.output)
         if not keeps_records:
             shutil.rmtree(demo.path / ".snakemake")
-        assert demo.planned(finished, *new) == []
+        assert demo.planned(*finished) == []
 
 
 def test_plan_lists_the_jobs_that_snakemake_would_run(demo, monkeypatch):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from plmflow.core import paths
 from plmflow.core.documents import Document, read_document, update_document
-from plmflow.dag.nodes import CorpusJob, Job
+from plmflow.dag.nodes import CorpusJob, Job, Target
 
 _MARK = re.compile(r"\.edition\d+(?=\.json$)")
 
@@ -22,7 +22,8 @@ def first_edition_of(output: Path) -> Path:
 def edition_for(reader: Job, corpus: CorpusJob, may_write: bool) -> Path:
     record = _read(corpus)
     edition = record["readers"].get(reader.key, 0)
-    if may_write and not reader.output.exists() and edition != record["latest"]:
+    is_done = reader.is_current if isinstance(reader, Target) else reader.output.exists()
+    if may_write and not is_done and edition != record["latest"]:
         edition = record["readers"][reader.key] = record["latest"]
         update_document(_record_of(corpus), "receipt", record)
     return corpus.output.with_suffix(f".edition{edition}.json") if edition else corpus.output
