@@ -10,6 +10,8 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 install:
 	@TORCH="$(TORCH)" PYTHON="$(PYTHON)" scripts/install-python.sh
 	@scripts/install-programs.sh
+	@# Where Python may not write bytecode, every job would compile the source again.
+	@.venv/bin/python -m compileall -q src
 
 demo: install
 	@test -f demo/Snakefile || .venv/bin/plmflow init demo --preset demo
