@@ -5,12 +5,12 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from snakemake.io import ancient
+from snakemake.io import IOFile, ancient
 
 from plmflow.core import paths, slurm
 from plmflow.core.atomic import is_locked, locked, write_if_changed
@@ -19,7 +19,7 @@ from plmflow.core.messages import ERROR_PREFIX, WARNING_PREFIX, show_messages
 from plmflow.core.settings import overrides_as_typed
 from plmflow.dag import nodes
 from plmflow.dag.descriptions import describe
-from plmflow.dag.editions import edition_for, first_edition_of
+from plmflow.dag.editions import edition_for, first_edition_of, use_latest_edition
 from plmflow.dag.plan import Plan
 from plmflow.dag.resources import Resources, read_resources
 from plmflow.dag.study import Study
@@ -29,16 +29,15 @@ from plmflow.oversight.capacity import require_capacity
 
 log = logging.getLogger(__name__)
 
+# Snakemake has no types.
 Wildcards = Any
+Workflow = Any
 
 
 class Rules:
-    def __init__(
-        self, overrides: Mapping[str, Any], flags: Any, is_main_process: bool, site_resources: Mapping[str, Any]
-    ) -> None:
-        """`flags` has Snakemake's `--config` and `--configfile`, and `site_resources` its parsed `set-resources`."""
-        self._site_resources, self._held = site_resources, ExitStack()
-        self._is_main_process = is_main_process
+    def __init__(self, overrides: Mapping[str, Any], workflow: Workflow) -> None:
+        self._workflow, self._held = workflow, ExitStack()
+        is_main_process, flags = workflow.is_main_process, workflow.config_settings
         self._started = time.time()
         show_messages()
         # Not params, a change in which would rerun every job.
@@ -60,11 +59,11 @@ class Rules:
 
     def for_rule(self, name: str, pattern: str | None = None) -> "Rule":
         output = pattern or f"{paths.RECEIPTS}/{name}/{{job}}.json"
-        overrides = self._site_resources.get(name, {}).items()
+        overrides = self._workflow.resource_settings.overwrite_resources.get(name, {}).items()
         site = {key: _constant(resource, name) for key, resource in overrides if key in ("nodes", "gpu", "gpu_model")}
         if isinstance(gpus := site.get("gpu"), int):
             self._resources[name] = self._resources[name].model_copy(update={"gpu": gpus})
-        return Rule(output, self._resources[name], site, self.plan, self._is_main_process)
+        return Rule(output, self._resources[name], site, self.plan, self._workflow)
 
     def group(self, name: str) -> list[str]:
         return [str(job.output) for job in self.plan.groups()[name]]
@@ -83,26 +82,27 @@ class Rules:
 
         return labels
 
-    def require_capacity(self, outputs: Iterable[str], is_local: bool) -> None:
-        """`outputs` are those of the jobs that are about to run."""
-        jobs = {job for output in outputs if (job := self.plan.jobs.get(first_edition_of(Path(output))))}
+    def start(self) -> None:
+        """Once the DAG is built, and before any job runs."""
+        outputs = (first_edition_of(Path(job.output[0])) for job in self._workflow.dag.needrun_jobs() if job.output)
+        jobs = {self.plan.jobs[output] for output in outputs if output in self.plan.jobs}
         with _ending_on_errors():
-            require_capacity(self.plan, jobs, self._resources, is_local)
+            require_capacity(self.plan, jobs, self._resources, self._workflow.local_exec)
+        # Unlike Snakemake's own lock, this one dies with the process, so `plmflow resume` can tell.
+        if not is_locked(paths.RECEIPTS):
+            self._held.enter_context(locked(paths.RECEIPTS))
+        _drop_default_rate_limit(self._workflow.scheduler)
 
-    def hint_at_targets(self, rules: Iterable[Any]) -> None:
+    def hint_at_targets(self) -> None:
         """Snakemake only says that it has no rule. This is no error, since the user's own rules may follow ours."""
-        for word in sys.argv[1:] if self._is_main_process else []:
+        rules = self._workflow.rules
+        for word in sys.argv[1:] if self._workflow.is_main_process else []:
             is_a_path = word.startswith(f"{paths.RESULTS}/")
             is_unknown = word == "figure" or (is_a_path and not any(rule.is_producer(word) for rule in rules))
             if word == str(paths.REPORT):
                 log.warning("%s is written by 'plmflow report', and not by a rule", word)
             elif is_unknown and (nearest := self.plan.nearest_target(word, likeness=0.8)):
                 log.warning("'%s' is none of plmflow's targets. Did you mean '%s'?", word, nearest)
-
-    def mark_as_running(self) -> None:
-        """Unlike Snakemake's own lock, this one dies with the process, so `plmflow resume` can tell."""
-        if not is_locked(paths.RECEIPTS):
-            self._held.enter_context(locked(paths.RECEIPTS))
 
     def explain_failure(self) -> None:
         if not any(line.startswith(ERROR_PREFIX) for line in self.repeat_messages()):
@@ -120,7 +120,7 @@ class Rules:
         return repeated
 
 
-def drop_default_rate_limit(scheduler: Any) -> None:
+def _drop_default_rate_limit(scheduler: Any) -> None:
     """With a limit, each job that ends while others wait adds a timer that wakes Snakemake every second from then on.
 
     No flag removes it, and 100 jobs a second is never reached. A site's own limit is kept.
@@ -147,26 +147,34 @@ def _ending_on_errors() -> Iterator[None]:
 
 class Rule:
     def __init__(
-        self, output: str, resources: Resources, site: Mapping[str, Any], plan: Plan, is_main_process: bool
+        self, output: str, resources: Resources, site: Mapping[str, Any], plan: Plan, workflow: Workflow
     ) -> None:
         self.output, self.threads = output, resources.threads
         self.resources = resources.for_snakemake(site)
         self.log = str(nodes.log_of(Path(output)))
-        self._plan, self._is_main_process = plan, is_main_process
+        self._plan, self._workflow = plan, workflow
 
     def inputs(self, wildcards: Wildcards) -> list[str]:
         job = self._job(wildcards)
-        inputs = [
-            ancient(str(edition_for(job, need, self._is_main_process)))
-            if isinstance(need, nodes.CorpusJob)
-            else str(need.output)
-            for need in job.needs
-        ]
+        inputs = [self._input(job, need) for need in job.needs]
         if isinstance(job, nodes.Target):
             inputs.append(str(job.stamp))
-            if self._is_main_process:
+            if self._workflow.is_main_process:
                 write_if_changed(job.stamp, f"{job.key}\n")
         return inputs
+
+    def _input(self, job: nodes.Job, need: nodes.Job) -> Any:
+        if not isinstance(need, nodes.CorpusJob):
+            return str(need.output)
+        if self._workflow.is_main_process and not self._has_run(job):
+            use_latest_edition(job, need)
+        return ancient(str(edition_for(job, need)))
+
+    def _has_run(self, job: nodes.Job) -> bool:
+        """Even if it was deleted since: Snakemake would run it again, needed or not, were its inputs to change."""
+        if isinstance(job, nodes.Target):
+            return job.is_current
+        return job.output.exists() or bool(self._workflow.persistence.input(IOFile(str(job.output))))
 
     @property
     def params(self) -> dict[str, Callable[..., str]]:

@@ -341,6 +341,36 @@ def test_a_method_that_would_quietly_be_continual_is_refused(study, function, re
     assert remedy in error.value.remedy
 
 
+@pytest.mark.parametrize(
+    ("code", "outcome"),
+    [
+        ("class A(Method):\n def loss(self, batch):\n  loss = 0\n  return loss", "refused"),
+        ("class A(Method):\n def after_steps(self, task): pass\nclass B(A): pass", "refused"),
+        ("class A(Method):\n def helper(self): pass", "warned"),
+        ("class A(Method):\n continues = False\n def loss(self, batch): pass", "warned"),
+        ("class A(Method):\n def shrink(self, task): pass\n after_step = shrink", "accepted"),
+        ("class A(Method):\n def go(self): pass\n def after_step(self, task): getattr(self, 'g' + 'o')()", "accepted"),
+        ("class A(Method):\n def model_post_init(self, context): pass", "accepted"),
+    ],
+)
+def test_only_a_sure_slip_is_refused(study, caplog, code, outcome):
+    (study.path / "distil.py").write_text(f"from plmflow.methods import Method\n{code}\n")
+    try:
+        current_plan()
+        found = "warned" if "nothing calls" in caplog.text else "accepted"
+    except InputError as error:
+        found = "refused" if "nothing calls" in error.cause else error
+    assert found == outcome
+
+
+def test_a_bad_value_is_the_configs_even_with_a_constructor(study):
+    constructor = "    def __init__(self, **of):\n        super().__init__(**of)\n\n    def terms("
+    (study.path / "distil.py").write_text(EXAMPLES["distil"].replace("    def terms(", constructor))
+    study.configure(methods={"distil": {"file": "distil.py", "strength": "much"}})
+    with pytest.raises(InputError, match=r"methods\.distil\.strength: 'much' should"):
+        current_plan()
+
+
 def test_a_function_that_nothing_calls_is_pointed_out(study, caplog):
     current_plan()
     assert not caplog.text

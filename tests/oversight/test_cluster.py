@@ -1,6 +1,7 @@
 import pytest
 
-from plmflow.oversight.cluster import NodeKind
+from plmflow.dag.resources import Resources
+from plmflow.oversight.cluster import PROFILE, NodeKind, read_requests
 
 
 @pytest.mark.parametrize(
@@ -15,3 +16,23 @@ from plmflow.oversight.cluster import NodeKind
 )
 def test_gpus_are_read_as_sinfo_lists_them(resources, gpus):
     assert NodeKind.of("gpu*", resources, "2-00:30:00", "1", "64") == NodeKind("gpu", True, gpus, 174_600, 1, 64)
+
+
+def test_a_profile_may_give_its_resources_as_lists(workdir):
+    def requests(text):
+        PROFILE.parent.mkdir(exist_ok=True)
+        PROFILE.write_text(text)
+        return read_requests({"stable": Resources(), "ingest": Resources()})
+
+    listed = requests(
+        "default-resources: [slurm_partition=cpu]\nset-threads: [ingest=4]\n"
+        "set-resources: ['stable:gpu=2', \"stable:slurm_partition='gpu'\"]"
+    )
+    assert listed == requests(
+        "default-resources: {slurm_partition: cpu}\nset-threads: {ingest: 4}\n"
+        "set-resources: {stable: {gpu: 2, slurm_partition: gpu}}"
+    )
+    assert [(of.partitions, of.resources.gpu, of.resources.threads) for of in listed.values()] == [
+        (["gpu"], 2, 1),
+        (["cpu"], 0, 4),
+    ]

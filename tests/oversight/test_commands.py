@@ -12,6 +12,9 @@ from plmflow.core.atomic import locked
 from plmflow.core.config import ModelConfig
 from plmflow.core.errors import PlmflowError
 from plmflow.dag import study as study_module
+from plmflow.dag.editions import edition_for, use_latest_edition
+from plmflow.dag.nodes import log_of
+from plmflow.dag.upkeep import drop_false_receipts
 from plmflow.models.checkpoint import build_model, save_checkpoint
 from plmflow.training.run import Run
 
@@ -123,6 +126,21 @@ def test_the_report_says_what_it_leaves_out(study, capfd):
     page = Path("results/report.html").read_text()
     assert "does not have their method or year: 2/gone." in page and "not yet counted: 1, 2." in page
     assert f"<td>{study.json(RESULT)['validation']['baseline']:.3f}</td>" in page
+
+
+def test_a_corpus_that_is_being_rebuilt_is_seen_and_can_be_read(study, capfd):
+    run = current_plan().results["2", "replay"].validations[0].run
+    corpus, receipt = run.corpora[0], run.corpora[0].receipt()
+    plmflow(capfd, "gc", "--delete")
+    drop_false_receipts(current_plan())
+    use_latest_edition(run, corpus)
+    edition = edition_for(run, corpus)
+    (log := log_of(edition)).parent.mkdir(parents=True)
+    log.write_text("plmflow: error: DuckDB: no memory. Give it some.\n")
+    assert edition != corpus.output and f"failed: {corpus.message}" in plmflow(capfd, "status").out
+    study.run("python", "-m", "plmflow.jobs", edition)
+    corpus.output.unlink()
+    assert corpus.receipt() == receipt
 
 
 def test_status_tells_an_orderly_stop_and_a_stale_lock(study, capfd):

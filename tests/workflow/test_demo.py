@@ -165,6 +165,13 @@ def test_a_corpus_rebuilt_for_a_new_run_does_not_wake_the_runs_that_read_it(demo
         assert demo.planned(*finished) == []
 
 
+def test_a_deleted_run_that_nothing_needs_is_not_trained_again_after_gc(demo, monkeypatch, capfd):
+    monkeypatch.chdir(demo.path)
+    shutil.rmtree(current_plan().results["2022", "replay"].validations[0].run.parent.folder())
+    plmflow(capfd, "gc", "--delete")
+    assert demo.planned(RESULT) == []
+
+
 def test_plan_lists_the_jobs_that_snakemake_would_run(demo, monkeypatch):
     monkeypatch.chdir(demo.path)
     demo.add_release("2025", release="2025_03")

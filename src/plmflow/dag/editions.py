@@ -9,24 +9,26 @@ from pathlib import Path
 
 from plmflow.core import paths
 from plmflow.core.documents import Document, read_document, update_document
-from plmflow.dag.nodes import CorpusJob, Job, Target
+from plmflow.dag.nodes import CorpusJob, Job
 
 _MARK = re.compile(r"\.edition\d+(?=\.json$)")
 
 
 def first_edition_of(output: Path) -> Path:
-    """The path by which the plan knows any edition. Every edition's job writes it too, and readers open only it."""
+    """The path by which the plan knows any edition. Every edition's job writes it too."""
     return output.with_name(_MARK.sub("", output.name)) if output.is_relative_to(paths.RECEIPTS) else output
 
 
-def edition_for(reader: Job, corpus: CorpusJob, may_write: bool) -> Path:
-    record = _read(corpus)
-    edition = record["readers"].get(reader.key, 0)
-    is_done = reader.is_current if isinstance(reader, Target) else reader.output.exists()
-    if may_write and not is_done and edition != record["latest"]:
-        edition = record["readers"][reader.key] = record["latest"]
-        update_document(_record_of(corpus), "receipt", record)
+def edition_for(reader: Job, corpus: CorpusJob) -> Path:
+    edition = _read(corpus)["readers"].get(reader.key, 0)
     return corpus.output.with_suffix(f".edition{edition}.json") if edition else corpus.output
+
+
+def use_latest_edition(reader: Job, corpus: CorpusJob) -> None:
+    record = _read(corpus)
+    if record["latest"]:
+        record["readers"][reader.key] = record["latest"]
+        update_document(_record_of(corpus), "receipt", record)
 
 
 def begin_edition(corpus: CorpusJob) -> None:
@@ -37,7 +39,7 @@ def begin_edition(corpus: CorpusJob) -> None:
 
 def drop_lapsed_editions() -> None:
     for path in paths.RECEIPTS.glob("*corpus/*.edition*.json"):
-        if not first_edition_of(path).exists():
+        if not Path(read_document(path, "receipt")["folder"]).exists():
             path.unlink()
 
 

@@ -1,5 +1,6 @@
 """The kinds of job, one for each rule."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -163,6 +164,17 @@ class CorpusJob(Job):
     """Its receipt has a corpus's `folder`, and the `tools` that made it."""
 
     set_name: str
+
+    @property
+    def log(self) -> Path:
+        """That of whichever of its `editions` was begun last."""
+        first = log_of(self.output)
+        return max(first.parent.glob(f"{first.stem}.*log"), key=os.path.getmtime, default=first)
+
+    def receipt(self) -> Document:
+        # Snakemake deletes the first edition's while a job that will write it again is in the queue.
+        later = None if self.output.exists() else next(self.output.parent.glob(f"{self.output.stem}.edition*"), None)
+        return read_document(later, "receipt") if later else super().receipt()
 
 
 class BuildCorpus(CorpusJob):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -100,9 +99,7 @@ def _configured(recipe: Recipe, given: dict[str, Any], entry: Entry, file: Setti
         raise InputError(file.place_of((*keys, name)), "there is no such key", suggest(name, known))
     values = {**part.values, **given}
     if part.kind.__init__ is not Method.__init__:
-        # Or else what it raises would be blamed on the config.
-        with suppress(ValidationError), blaming_user_code():
-            part.kind(**values)
+        _try_own_constructor(part.kind, values)
     file.parse(part.kind, values, keys)
     for name, (low, high) in entry.ranges.items():
         if low >= high:
@@ -110,6 +107,16 @@ def _configured(recipe: Recipe, given: dict[str, Any], entry: Entry, file: Setti
         for end in (low, high):
             file.parse(part.kind, values | {name: end}, (*keys, "ranges"))
     return replace(part, values=values, own_ranges={**part.own_ranges, **entry.ranges})
+
+
+def _try_own_constructor(kind: type[Method], values: dict[str, Any]) -> None:
+    """Its faults are the file's. A bad value is the config's, and is left for that to report."""
+    with blaming_user_code():
+        try:
+            kind(**values)
+        except ValidationError as errors:
+            if errors.errors()[0]["type"] == "frozen_instance":
+                raise
 
 
 def _combined(recipes: list[Recipe], place: str) -> Recipe:

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 
 from plmflow.core.errors import InputError
 from plmflow.methods.base import Method
+from plmflow.methods.baselines import FirstYear
 from plmflow.methods.recipe import Part
 
 log = logging.getLogger(__name__)
@@ -15,25 +16,31 @@ _CALLED = ("terms", "first_terms", "start_task", "after_step")
 
 
 def check_for_slips(part: Part) -> None:
-    if part.code is None or not (unused := _never_called(part.kind, part.code)):
-        return
-    cause = f"nothing calls {part.name}.{unused[0]}"
-    if nearest := get_close_matches(unused[0], _CALLED, n=1):
-        remedy = f"Did you mean '{nearest[0]}'?"
-    else:
-        remedy = f"plmflow calls {', '.join(_CALLED)}; a loss acts once terms() gives it as Term(..., loss=...)."
-    acts = any(getattr(part.kind, name) is not getattr(Method, name) for name in _CALLED)
-    if not acts and part.kind.continues:
-        raise InputError(part.source, f"{cause}, so it would train exactly as 'continual' does", remedy)
-    log.warning("%s: %s. %s", part.source, cause, remedy)
+    kind = part.kind
+    acts = any(getattr(kind, name) is not getattr(Method, name) for name in _CALLED)
+    is_continual = not acts and kind.continues and not issubclass(kind, FirstYear)
+    for name in _never_called(kind, part.code) if part.code else []:
+        cause = f"nothing calls {part.name}.{name}"
+        if nearest := get_close_matches(name, _CALLED, n=1):
+            remedy = f"Did you mean '{nearest[0]}'?"
+        else:
+            remedy = f"plmflow calls {', '.join(_CALLED)}; a loss acts once terms() gives it as Term(..., loss=...)."
+        if is_continual and (nearest or "loss" in name):
+            raise InputError(part.source, f"{cause}, so it would train exactly as 'continual' does", remedy)
+        log.warning("%s: %s. %s", part.source, cause, remedy)
 
 
 def _never_called(kind: type[Method], code: str) -> list[str]:
     nodes = list(ast.walk(ast.parse(code)))
-    named = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-    named |= {node.id for node in nodes if isinstance(node, ast.Name)}
-    named |= {str(node.value) for node in nodes if isinstance(node, ast.Constant)}
-    # A decorator, such as a validator's, may be what calls it.
+    if any(isinstance(node, ast.Name) and node.id == "getattr" for node in nodes):
+        return []
+    used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    # In a class's body, as in `after_step = shrink`.
+    bodies = (line for node in nodes if isinstance(node, ast.ClassDef) for line in node.body)
+    assigned = (node for line in bodies if isinstance(line, ast.Assign | ast.AnnAssign) for node in ast.walk(line))
+    used |= {node.id for node in assigned if isinstance(node, ast.Name)}
+    # A decorator, such as a validator's, may be what calls a function.
     plain = [node.name for node in nodes if isinstance(node, ast.FunctionDef) and not node.decorator_list]
-    own = [name for name in plain if inspect.isfunction(vars(kind).get(name))]
-    return [name for name in own if name not in named and not any(hasattr(base, name) for base in kind.__bases__)]
+    imported = [base for base in kind.__mro__ if base.__module__ != kind.__module__]
+    own = [name for name in dict.fromkeys(plain) if inspect.isfunction(getattr(kind, name, None))]
+    return [name for name in own if name not in used and not any(hasattr(base, name) for base in imported)]

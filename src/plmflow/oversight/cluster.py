@@ -1,6 +1,7 @@
 """Whether this Slurm can run what the site's profile asks of it. A job that fits no node may wait for ever."""
 
 import getpass
+import os
 import re
 import shutil
 from collections import defaultdict
@@ -68,7 +69,7 @@ class Request:
 
 def read_requests(resources: Mapping[str, Resources]) -> dict[str, Request]:
     """Of the rules that are submitted. An expression, or a value with a unit, is taken to be small enough."""
-    profile = SettingsFile.read(PROFILE).values if PROFILE.exists() else {}
+    profile = _read_profile()
     requests = {}
     for rule in (rule for rule in resources if rule not in local_rules()):
         own = _section(_section(profile, "set-resources"), rule)
@@ -106,6 +107,8 @@ def check_slurm(requests: Mapping[str, Request], pending_rules: Collection[str])
 
 
 def _check_fit(requests: Mapping[str, Request], nodes: list[NodeKind], pending: Collection[str]) -> Iterator[Finding]:
+    # The plugin can choose a partition for each job.
+    is_automatic = "slurm-partition-config" in _read_profile() or "SNAKEMAKE_SLURM_PARTITIONS" in os.environ
     misfits = defaultdict(list)
     for rule, request in requests.items():
         offered = [
@@ -113,7 +116,7 @@ def _check_fit(requests: Mapping[str, Request], nodes: list[NodeKind], pending: 
             for node in nodes
             if node.partition in request.partitions or (node.is_default and not request.partitions)
         ]
-        if offered and all(map(request.lacking_on, offered)):
+        if offered and (request.partitions or not is_automatic) and all(map(request.lacking_on, offered)):
             nearest = min(offered, key=lambda node: len(request.lacking_on(node)))
             cause = f"no node of '{nearest.partition}' gives {' and '.join(request.lacking_on(nearest))}"
             misfits[rule in pending, cause].append(rule)
@@ -137,8 +140,21 @@ def _check_accounts(named: set[str]) -> Finding:
     return Finding("ok", subject, detail)
 
 
+def _read_profile() -> dict[str, Any]:
+    return SettingsFile.read(PROFILE).values if PROFILE.exists() else {}
+
+
 def _section(values: Mapping[str, Any], key: str) -> dict[str, Any]:
-    return section if isinstance(section := values.get(key), dict) else {}
+    """Snakemake also takes one as a list of `key=value` or `rule:key=value`."""
+    given = values.get(key) or {}
+    if isinstance(given, dict):
+        return given
+    section: dict[str, Any] = {}
+    for item in given if isinstance(given, list) else [given]:
+        name, _, value = str(item).partition("=")
+        rule, _, name = name.strip().rpartition(":")
+        (section.setdefault(rule, {}) if rule else section)[name] = value.strip()
+    return section
 
 
 def _text(value: object) -> str:
