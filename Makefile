@@ -25,7 +25,7 @@ figures: install
 test: install
 	@scripts/install-programs.sh tests
 	@# More workers than a small machine has cores: the Slurm tests mostly wait.
-	.venv/bin/pytest --numprocesses 4 --dist loadgroup --durations 10 -m "not long"
+	.venv/bin/pytest --numprocesses 4 --dist loadgroup --no-loadscope-reorder --durations 10 -m "not long"
 
 test-long: install
 	@scripts/install-programs.sh tests

@@ -22,6 +22,16 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1"
 
 
+def pytest_collection_modifyitems(items):
+    """A group runs on one worker, so the longest go first, or the other workers would end up waiting for them."""
+
+    def turn(item):
+        group = next((mark.args[0] for mark in item.iter_markers("xdist_group")), None)
+        return group not in ("demo", "slurm"), group is None, item.path.parent.name != "workflow"
+
+    items.sort(key=turn)
+
+
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch):
     yield

@@ -8,7 +8,7 @@ import pytest
 
 from plmflow import __version__
 
-from support.data import protein, read_pairs
+from support.data import extract, protein, read_pairs
 from support.workdir import Workdir, build, plmflow
 
 STORED = sorted(Path(__file__).with_name("stored").glob("*.tar.xz"))
@@ -21,7 +21,7 @@ def test_this_version_has_one():
 @pytest.mark.parametrize("archive", STORED, ids=lambda archive: archive.name)
 def test_it_opens_whole_and_goes_on_without_retraining(archive, tmp_path, monkeypatch, capfd):
     with tarfile.open(archive) as tar:
-        tar.extractall(tmp_path, filter="data")
+        extract(tar, tmp_path)
     monkeypatch.chdir(tmp_path)
     study, (target,) = Workdir(tmp_path), map(str, Path().glob("results/copep/2/*.json"))
     result, store = study.json(target), study.contents("results/store/runs") | study.contents("results/store/layers")

@@ -10,7 +10,7 @@ from plmflow.models.checkpoint import load_checkpoint
 from plmflow.sources.reader import SourceReader
 
 from support.benchmarks import evaluated, simulated, tiny_checkpoint
-from support.data import fasta, protein, shared
+from support.data import extract, fasta, protein, shared
 from support.workdir import plmflow
 
 SPECIES_LIST = """\
@@ -30,7 +30,7 @@ def records_of(path, pairs):
 
 def test_headers_are_mapped_through_ncbis_taxonomy_and_the_rest_are_counted(tmp_path):
     with tarfile.open(shared("taxonomy.tar.xz")) as archive:
-        archive.extractall(tmp_path / "taxa", filter="data")
+        extract(archive, tmp_path / "taxa")
     (tmp_path / "taxa/speclist.txt").write_text(SPECIES_LIST)
     headers = [
         "P1|A_HUMAN",

@@ -21,7 +21,7 @@ from plmflow.ledger.sets import RecordSet
 from plmflow.ledger.summary import summarise
 from plmflow.sources.reader import SourceReader
 
-from support.data import protein, shared
+from support.data import extract, protein, shared
 from support.oracle import Oracle
 
 ALLOCATION = Allocation()
@@ -96,7 +96,7 @@ def test_threads_runs_and_the_papers_partition_count_change_nothing(tmp_path, mo
 
 def test_the_real_yeast_history(tmp_path):
     with tarfile.open(shared("history_yeast.tar.xz")) as archive:
-        archive.extractall(tmp_path / "yeast", filter="data")
+        extract(archive, tmp_path / "yeast")
     releases, layer = [], None
     for path in sorted((tmp_path / "yeast").rglob("*.fasta")):
         with path.open(encoding="utf-8-sig") as file:

@@ -63,3 +63,9 @@ def read_rows(*paths, **options):
 
 def read_pairs(*paths, **options):
     return [row[:2] for row in read_rows(*paths, **options)]
+
+
+def extract(archive, folder):
+    # Debian 12's Python has no filters.
+    archive.extraction_filter = getattr(tarfile, "data_filter", None)
+    archive.extractall(folder)
