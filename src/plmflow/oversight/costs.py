@@ -28,9 +28,9 @@ _ASSUMPTIONS = [
 # CPU-seconds.
 _START, _START_WITH_TORCH, _START_OF_MMSEQS = 0.9, 4.0, 3.0
 _INGEST, _SUMMARY, _CORPUS = 10.5e-6, 1.2e-6, 6.5e-6
-_SEARCH_A_RESIDUE_AND_QUERY, _SPLIT_A_RESIDUE_PAIR = 1.4e-9, 1 / 6e9
+_SEARCH_A_RESIDUE_AND_QUERY, _SPLIT_A_RESIDUE_PAIR = 1.33e-9, 1 / 6e9
 _START_OF_UMAP, _UMAP_A_POINT, _DRAWING = 40.0, 2e-3, 1.5
-_LABEL_A_RESIDUE_AND_PROFILE = 2.6e-8
+_LABEL_A_RESIDUE_AND_PROFILE = 2.4e-8
 # For each step of MMseqs2's -s above 4.
 _SLOWER_A_SENSITIVITY = 2.75
 # Operations a second, on a GPU, and on a core for a model at least so wide.
