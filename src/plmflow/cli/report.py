@@ -8,7 +8,7 @@ from pathlib import Path
 from plmflow.core import paths
 from plmflow.core.atomic import replacing
 from plmflow.dag.figures import Draw, Typeset
-from plmflow.dag.nodes import Summary, Target
+from plmflow.dag.nodes import Target
 from plmflow.dag.plan import Plan
 from plmflow.dag.study import Study
 from plmflow.figures.drawing.style import Style
@@ -43,6 +43,6 @@ def _omissions(plan: Plan) -> Iterator[str]:
     if strays := sorted(path for path in paths.RESULTS.glob("copep/*/*.json") if path not in plan.jobs):
         names = ", ".join(f"{path.parent.name}/{path.stem}" for path in strays)
         yield f"Left out, since {paths.CONFIG} does not have their method or year: {names}."
-    uncounted = [job for job in plan.jobs.values() if isinstance(job, Summary) and not job.output.exists()]
-    if years := [job.label for job in uncounted if job.layer.output.exists()]:
+    ingested = [release.year for release in plan.study.releases if plan.layers[release.year].output.exists()]
+    if years := [year for year in ingested if not (paths.RESULTS / "ledger" / year / "summary.json").exists()]:
         yield f"Ingested but not yet counted: {', '.join(years)}. 'snakemake ledger' adds them."
