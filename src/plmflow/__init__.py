@@ -1,3 +1,3 @@
 """Continual pretraining of protein language models, as a Snakemake workflow."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
