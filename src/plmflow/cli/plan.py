@@ -29,12 +29,14 @@ def run(arguments: Namespace) -> None:
     by_rule = defaultdict[str, list[Job]](list)
     for job in jobs:
         by_rule[job.rule].append(job)
-    rows = [_row(rule, len(own), sum(map(costs.of, own), Cost())) for rule, own in (*by_rule.items(), ("total", jobs))]
+    cost_of = {job: costs.of(job) for job in jobs}
+    total = sum(cost_of.values(), Cost())
+    rows = [_row(rule, len(own), sum((cost_of[job] for job in own), Cost())) for rule, own in by_rule.items()]
+    rows.append(_row("total", len(jobs), total))
     print_aligned(["rule", "jobs", "download", "disk", "CPU-hours", "GPU-hours"], rows)
-    total = sum(map(costs.of, jobs), Cost())
     if total.cpu_seconds < 3600 and not total.gpu_seconds:
         print(f"\nThat is about {math.ceil(total.cpu_seconds / 60)} min on one core.")
-    downloads = [job for job in jobs if isinstance(job, Download) and costs.of(job).download_bytes]
+    downloads = [job for job in jobs if isinstance(job, Download) and cost_of[job].download_bytes]
     if again := [job.label for job in downloads if (paths.ORIGINS / f"{job.origin}.json").exists()]:
         print(
             f"\nFetched before, since deleted, and to be fetched again unless its layer is stored: {', '.join(again)}"

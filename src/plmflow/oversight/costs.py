@@ -15,7 +15,7 @@ from plmflow.dag.resources import Resources
 from plmflow.dag.search import Trial
 from plmflow.models.files import CONFIG, read_config
 from plmflow.oversight.progress import steps_saved
-from plmflow.oversight.sizes import MEAN_LENGTH, Sizes
+from plmflow.oversight.sizes import MEAN_LENGTH, Sizes, as_count
 
 _ASSUMPTIONS = [
     f"A protein has {MEAN_LENGTH} residues. Where no count is known, a source's size gives it.",
@@ -124,7 +124,7 @@ class Costs:
             case splits.Filter():
                 config = job.choice.config
                 records = sizes.records_in(job.choice.downloads[0])
-                held = sum(size if size >= 1 else size * records for size in (config.valid, config.test))
+                held = as_count(config.valid, records) + as_count(config.test, records)
                 return Cost(cpu_seconds=_SPLIT_A_RESIDUE_PAIR * held * records * MEAN_LENGTH**2 / config.jobs)
         is_instant = isinstance(job, nodes.Target | nodes.ReadValidationSet)
         if not is_instant or isinstance(job, analyses.Statistics | analyses.Similarity | leakage_nodes.Case):

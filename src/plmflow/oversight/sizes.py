@@ -31,7 +31,6 @@ _TURNOVER = 0.1
 
 class Sizes:
     def __init__(self, study: Study) -> None:
-        self._config = study.config
         self._mirrors = [resolve(mirror, Path()) for mirror in study.config.sources.mirrors]
 
     def records_in(self, download: Download) -> float:
@@ -77,7 +76,7 @@ class Sizes:
         assert isinstance(proteins.source, Write | Cluster)
         config, whole = proteins.source.choice.config, self.records_in(proteins.source.choice.downloads[0])
         size = {"train": whole, "valid": config.valid}.get(proteins.label, config.test)
-        return MEAN_LENGTH * (size if size >= 1 else size * whole)
+        return MEAN_LENGTH * as_count(size, whole)
 
     def pfam_families(self, pfam: ReadPfam) -> float:
         files = [Path(place) for place in pfam.profiles.locations if not is_url(place) and Path(place).is_file()]
@@ -94,6 +93,11 @@ class Sizes:
             if not is_url(of)
         )
         return next((path for path in copies if path.is_file()), None)
+
+
+def as_count(size: float, whole: float) -> float:
+    """A split's sizes are fractions, or counts from 1 up."""
+    return size if size >= 1 else size * whole
 
 
 def _is_remote(location: str) -> bool:
