@@ -7,7 +7,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 log = logging.getLogger(__name__)
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 def replacing(path: Path) -> Iterator[Path]:
     """Give a draft path, which becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    draft = _new_draft_of(path)
     try:
         yield draft
         _flush(draft)
@@ -25,6 +25,25 @@ def replacing(path: Path) -> Iterator[Path]:
         _flush(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_from_folder(path: Path) -> Iterator[Path]:
+    """As `replacing`, for a library that puts a private temporary file beside the draft, then renames it.
+
+    The draft has a folder to itself, so all that a kill leaves is known as a draft.
+    """
+    with replacing(path) as draft:
+        draft.touch()
+        (folder := _new_draft_of(path)).mkdir()
+        try:
+            yield (written := folder / path.name)
+            # Readers are whom the umask allows, as for any new file. Some file systems have no modes to set.
+            with suppress(OSError):
+                shutil.copymode(draft, written)
+            written.replace(draft)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def remove_drafts(folder: Path) -> None:
@@ -91,6 +110,10 @@ def is_locked(folder: Path) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
+
+
+def _new_draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
 
 
 def _flush(path: Path) -> None:

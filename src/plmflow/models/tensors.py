@@ -7,7 +7,7 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 
-from plmflow.core.atomic import replacing
+from plmflow.core.atomic import replacing_from_folder
 from plmflow.core.errors import PlmflowError
 
 Tensors = dict[str, Tensor]
@@ -20,7 +20,7 @@ def copied_to_cpu(tensors: Mapping[str, Tensor]) -> Tensors:
 
 def write_tensors(path: Path, tensors: Tensors, metadata: dict[str, str] | None = None) -> None:
     try:
-        with replacing(path) as draft:
+        with replacing_from_folder(path) as draft:
             save_file(tensors, draft, metadata)
     except SafetensorError as error:
         remedy = "Free disk space and run again; the last save is kept."
