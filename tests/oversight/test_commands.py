@@ -203,6 +203,17 @@ def test_gc_deletes_only_when_told_and_a_new_release_retrains_nothing(study, cap
     assert runs.items() < study.contents("results/store/runs").items()
 
 
+def test_gc_deletes_what_a_killed_save_left_in_a_run_and_nothing_else_there(study, capfd):
+    before, run = study.contents("results/store/runs"), next(Path("results/store/runs").glob("[!.]*"))
+    (folder := run / ".state.safetensors.0123abcd.partial").mkdir()
+    for stray in (folder / ".tmpedicTz", run / ".tmp4ZKK1w"):
+        stray.write_bytes(b"half a state")
+    with locked(run):
+        assert "draft" not in listed(capfd)
+    assert listed(capfd, "--delete")["draft"] == {folder.name, ".tmp4ZKK1w"}
+    assert study.contents("results/store/runs") == before and not folder.exists()
+
+
 def test_gc_lists_a_run_only_once_its_settings_and_its_result_are_gone(study, capfd):
     old = set(study.json(RESULT)["provenance"]["inputs"]["runs"][1:])
     study.configure(methods={"replay": {"weight": 0.5}})

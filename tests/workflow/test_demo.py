@@ -38,6 +38,11 @@ def test_the_result_shows_learning_and_says_that_it_is_simulated(finished_demo):
     assert (finished_demo.path / result["checkpoint"] / "model.safetensors").exists()
 
 
+def test_whoever_may_read_the_snakefile_may_read_every_result(finished_demo):
+    readers = (finished_demo.path / "Snakefile").stat().st_mode & 0o444
+    assert [path for path in finished_demo.path.glob("results/**/*") if readers & ~path.stat().st_mode] == []
+
+
 def test_the_summaries_agree_with_brute_force(finished_demo):
     archives = sorted(finished_demo.path.glob("simulated/mirror/**/uniref202[1-4]*.tar.gz"))
     oracle = Oracle([read_pairs(archive) for archive in archives])

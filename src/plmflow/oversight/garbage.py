@@ -15,6 +15,8 @@ from plmflow.training.files import MANIFEST
 
 _RUN_NAME = re.compile(r"\b[0-9a-f]{16}\b")
 _TRAINING_RULES = ("stable", "decay", "trial")
+# safetensors' temporary file, which plmflow before 0.3.0 left among a run's own if it was killed while saving.
+_STRAY_SAVE = ".tmp??????"
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,9 @@ def find_garbage(plan: Plan) -> Iterator[Garbage]:
     begun = [job for job in runs if job.noted_run() and not job.output.exists()]
     in_use = {corpus.folder() for job in begun for corpus in job.corpora.values() if corpus.output.exists()}
     yield from (Garbage("corpus", folder) for folder in sorted(paths.CORPORA.glob("[!.]*")) if folder not in in_use)
-    for draft in sorted([*paths.STORE.glob("*/.*.partial"), *paths.STORE.glob("*/*/.*.partial")]):
+    drafts = [*paths.STORE.glob("*/.*.partial"), *paths.STORE.glob("*/*/.*.partial")]
+    drafts += (stray for folder in _training_folders() for stray in folder.glob(_STRAY_SAVE))
+    for draft in sorted(drafts):
         own_folder = draft.with_name(draft.name[1:].removesuffix(".partial"))
         if not is_locked(own_folder) and not is_locked(draft.parent):
             yield Garbage("draft", draft)
@@ -41,7 +45,11 @@ def find_garbage(plan: Plan) -> Iterator[Garbage]:
 
 
 def busy_runs() -> list[Path]:
-    return [folder for folder in [*paths.RUNS.glob("[!.]*"), *paths.DOMAINS.glob("heads/[!.]*")] if is_locked(folder)]
+    return [folder for folder in _training_folders() if is_locked(folder)]
+
+
+def _training_folders() -> list[Path]:
+    return [*paths.RUNS.glob("[!.]*"), *paths.DOMAINS.glob("heads/[!.]*")]
 
 
 def _abandoned_runs(plan: Plan, planned: list[Stable]) -> set[str]:
