@@ -88,6 +88,15 @@ def test_every_figure_is_three_files_says_that_it_is_simulated_and_can_be_read(d
     assert all("SIMULATED" in path.read_text() for path in Path("results/tables").glob("*/*.tex"))
 
 
+def test_maps_say_that_they_are_of_the_first_seed_and_bear_its_scores(demo):
+    assert {row.get("first_seed_only") for number in (7, 8, 9) for row in rows(f"copep/fig{number}")} == {"yes"}
+    firsts = {name: demo.json(f"results/copep/{YEARS[-1]}/{name}.json")["seeds"][0] for name in METHODS}
+    assert {row["model"]: (float(row["perplexity"]), float(row["spearman"])) for row in rows("copep/fig9")} == {
+        name: pytest.approx((first["validation"]["perplexity"], first["proteingym"]["spearman"]))
+        for name, first in firsts.items()
+    }
+
+
 def test_copeps_tables_hold_their_results(demo):
     results = {(year, name): demo.json(f"results/copep/{year}/{name}.json") for name in METHODS for year in YEARS}
     for name, keys in {"fig4": ("validation", "perplexity"), "fig5": ("proteingym", "spearman")}.items():

@@ -55,11 +55,10 @@ def _data(plan: "Plan", gallery: Gallery) -> None:
     published: dict[str, Model] = {name: job.validation.weights for name, job in plan.references.items()}
     name, model = next(iter(published.items()), ("continual", plan.results[years[-1], "continual"].validations[0].run))
     maps = {"maps": [plan_maps(plan, "releases", {name: model}, ("release", "added", "forget"))]}
-    gallery.figure(
-        "fig7", "Embeddings of every release's sample.", "history:release_map", maps, drawing="maps:release_map"
-    )
+    of_maps = partial(gallery.figure, sources=maps, of_first_seed=not published)
+    of_maps("fig7", "Embeddings of every release's sample.", "history:release_map", drawing="maps:release_map")
     caption = "Embeddings of the records added and removed each year."
-    gallery.figure("fig8", caption, "history:churn_map", maps, drawing="maps:churn_map", obstacle=_unless_history(plan))
+    of_maps("fig8", caption, "history:churn_map", drawing="maps:churn_map", obstacle=_unless_history(plan))
 
 
 def _methods(plan: "Plan", gallery: Gallery) -> None:
@@ -78,6 +77,7 @@ def _methods(plan: "Plan", gallery: Gallery) -> None:
         {"maps": [maps], "results": list(finals.values())},
         drawing="maps:method_maps",
         obstacle=obstacle or _unless_history(plan),
+        of_first_seed=True,
     )
     finals = {"first_year": plan.results[last, "first_year"], **finals}
     sources = _compared(plan) | {"results": [job for name, job in finals.items() if plan.study.recipes[name].continues]}

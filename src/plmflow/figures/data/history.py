@@ -1,7 +1,7 @@
 """The data's own figures: CoPeP's 2, 7 to 10, 16 and 17, and its Table 4."""
 
 from plmflow.core.documents import Document
-from plmflow.figures.data.results import Results, at, estimate
+from plmflow.figures.data.results import Results, at
 
 
 def churn(results: Results) -> list[Document]:
@@ -58,10 +58,11 @@ def churn_map(results: Results) -> list[Document]:
 
 
 def method_maps(results: Results) -> list[Document]:
+    """The scores are the first seed's, as the models that are drawn are."""
     scores = {
         of["method"]: {
-            "perplexity": estimate(of, "validation", "perplexity")["value"],
-            "spearman": estimate(of, "proteingym", "spearman")["value"],
+            "perplexity": at(of, "validation", "perplexity"),
+            "spearman": at(of, "proteingym", "spearman"),
             "complete": at(of, "proteingym", "complete"),
         }
         for of in results.of("results")
