@@ -1,7 +1,8 @@
 import pytest
 
+from plmflow.core.paths import SITE_PROFILE
 from plmflow.dag.resources import Resources
-from plmflow.oversight.cluster import PROFILE, NodeKind, read_requests
+from plmflow.oversight.cluster import NodeKind, read_requests
 
 
 @pytest.mark.parametrize(
@@ -20,8 +21,8 @@ def test_gpus_are_read_as_sinfo_lists_them(resources, gpus):
 
 def test_a_profile_may_give_its_resources_as_lists(workdir):
     def requests(text):
-        PROFILE.parent.mkdir(exist_ok=True)
-        PROFILE.write_text(text)
+        SITE_PROFILE.parent.mkdir(exist_ok=True)
+        SITE_PROFILE.write_text(text)
         return read_requests({"stable": Resources(), "ingest": Resources()})
 
     listed = requests(

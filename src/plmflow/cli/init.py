@@ -47,7 +47,7 @@ def run(arguments: Namespace) -> None:
         paths.CONFIG: _config(preset, arguments.validation),
         _RELEASES: _table(_releases(preset, arguments.releases)),
         Path("config/README.md"): (paths.BUNDLE / "config/README.md").read_text(),
-        Path("slurm/config.yaml"): (paths.BUNDLE / "slurm/config.yaml").read_text(),
+        paths.SITE_PROFILE: (paths.BUNDLE / paths.SITE_PROFILE).read_text(),
         Path("profiles/default/config.yaml"): (paths.BUNDLE / "workflow/profiles/default/config.yaml").read_text(),
         RESOURCES: _resources(preset).read_text(),
         **{_TARGETS / path.name: path.read_text() for path in (paths.BUNDLE / _TARGETS).glob("*.txt")},

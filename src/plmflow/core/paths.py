@@ -3,6 +3,7 @@
 from pathlib import Path
 
 CONFIG = Path("config/config.yaml")
+SITE_PROFILE = Path("slurm/config.yaml")
 DOWNLOADS = Path("resources/downloads")
 LOGS = Path("logs")
 RESULTS = Path("results")

@@ -7,16 +7,15 @@ import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from plmflow.core import slurm
 from plmflow.core.errors import PlmflowError
+from plmflow.core.paths import SITE_PROFILE
 from plmflow.core.settings import SettingsFile
 from plmflow.dag.resources import Resources, local_rules
 from plmflow.oversight.checks import Finding
 
-PROFILE = Path("slurm/config.yaml")
 _GPUS = re.compile(r"\bgpu:(?:([^:,(]+):)?(\d+)(?![^,(])")
 
 
@@ -101,7 +100,8 @@ def check_slurm(requests: Mapping[str, Request], pending_rules: Collection[str])
     with_gpus = sorted({node.partition for node in nodes if node.gpus})
     yield Finding("ok", "Slurm", f"partitions {', '.join(partitions)}; with GPUs: {', '.join(with_gpus) or 'none'}")
     for name in sorted({name for request in requests.values() for name in request.partitions} - set(partitions)):
-        yield Finding("FAIL", "Slurm partition", f"there is no '{name}'", f"In {PROFILE}, name one of those above.")
+        remedy = f"In {SITE_PROFILE}, name one of those above."
+        yield Finding("FAIL", "Slurm partition", f"there is no '{name}'", remedy)
     yield from _check_fit(requests, nodes, pending_rules)
     yield _check_accounts({request.account for request in requests.values() if request.account})
 
@@ -120,7 +120,7 @@ def _check_fit(requests: Mapping[str, Request], nodes: list[NodeKind], pending: 
             nearest = min(offered, key=lambda node: len(request.lacking_on(node)))
             cause = f"no node of '{nearest.partition}' gives {' and '.join(request.lacking_on(nearest))}"
             misfits[rule in pending, cause].append(rule)
-    remedy = f"In {PROFILE}, name another slurm_partition for those rules, or ask for less."
+    remedy = f"In {SITE_PROFILE}, name another slurm_partition for those rules, or ask for less."
     for (is_pending, cause), rules in misfits.items():
         yield Finding("FAIL" if is_pending else "note", "Slurm partition", f"{cause} to {', '.join(rules)}", remedy)
 
@@ -135,13 +135,13 @@ def _check_accounts(named: set[str]) -> Finding:
         return Finding("note", subject, detail, "Check the name.") if named else Finding("ok", subject, detail)
     detail = f"yours are: {', '.join(own) or 'none'}"
     if unknown := sorted(name for name in named if name.lower() not in own):
-        remedy = f"Correct slurm_account in {PROFILE}."
+        remedy = f"Correct slurm_account in {SITE_PROFILE}."
         return Finding("FAIL", subject, f"'{unknown[0]}' is not among them; {detail}", remedy)
     return Finding("ok", subject, detail)
 
 
 def _read_profile() -> dict[str, Any]:
-    return SettingsFile.read(PROFILE).values if PROFILE.exists() else {}
+    return SettingsFile.read(SITE_PROFILE).values if SITE_PROFILE.exists() else {}
 
 
 def _section(values: Mapping[str, Any], key: str) -> dict[str, Any]:
