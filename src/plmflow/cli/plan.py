@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> None:
     if total.cpu_seconds < 3600 and not total.gpu_seconds:
         print(f"\nThat is about {math.ceil(total.cpu_seconds / 60)} min on one core.")
     downloads = [job for job in jobs if isinstance(job, Download) and cost_of[job].download_bytes]
-    if again := [job.label for job in downloads if (paths.ORIGINS / f"{job.origin}.json").exists()]:
+    if again := [job.label for job in downloads if paths.origin_record(job.origin).exists()]:
         print(
             f"\nFetched before, since deleted, and to be fetched again unless its layer is stored: {', '.join(again)}"
         )

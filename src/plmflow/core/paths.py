@@ -35,3 +35,7 @@ VALIDATION_SETS = STORE / "validation"
 # What holds workflow/, config/, slurm/ and envs/: a folder in the wheel, or else the checkout.
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUNDLE = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parents[1]
+
+
+def origin_record(name: str) -> Path:
+    return ORIGINS / f"{name}.json"

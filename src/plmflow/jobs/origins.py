@@ -13,12 +13,12 @@ from plmflow.dag.study import Study, signature_of
 
 
 def remember(download: Download, files: list[Document]) -> None:
-    update_document(_record_of(download.origin), "origin", {"files": files})
+    update_document(paths.origin_record(download.origin), "origin", {"files": files})
 
 
 def recall(download: Download) -> list[Document] | None:
     """Each file's path and checksum, unless the row now asks for other checksums."""
-    path = _record_of(download.origin)
+    path = paths.origin_record(download.origin)
     if not path.exists():
         return None
     files: list[Document] = read_document(path, "origin")["files"]
@@ -65,7 +65,7 @@ def made_once(name: str, make: Callable[[], Path]) -> Path:
     """The folder that was made of some files. A rerun must not need them, since they may be gone."""
     if not (folder := _made(name)):
         folder = make()
-        update_document(_record_of(name), "origin", {"folder": str(folder)})
+        update_document(paths.origin_record(name), "origin", {"folder": str(folder)})
     return folder
 
 
@@ -74,13 +74,9 @@ def name_by_contents(kind: str, files: list[Document]) -> str:
 
 
 def _made(name: str) -> Path | None:
-    memory = _record_of(name)
+    memory = paths.origin_record(name)
     folder = Path(read_document(memory, "origin")["folder"]) if memory.exists() else None
     return folder if folder and folder.exists() else None
-
-
-def _record_of(name: str) -> Path:
-    return paths.ORIGINS / f"{name}.json"
 
 
 def _checksums(files: list[Document]) -> list[str]:
