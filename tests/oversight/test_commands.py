@@ -186,6 +186,23 @@ def test_status_gives_a_runs_step_its_checkpoint_and_the_cause_of_its_failure(st
     assert f"cause: {file}: it cannot be read" in status and f"log: {job.log}" in status
 
 
+def test_a_run_begun_with_settings_that_the_file_lacks_can_be_watched_and_kept(study, capfd, monkeypatch):
+    file = Path("config/config.yaml")
+    without = file.read_text()
+    study.configure(training={"steps": 9})
+    job = current_plan().results["1", "replay"].validations[0].run.parent
+    fail_at(monkeypatch, 5)
+    with pytest.raises(PlmflowError):
+        build(job)
+    file.write_text(without)
+    assert "step 5 of 8" not in plmflow(capfd, "status").out
+    assert "step 5 of 8" in plmflow(capfd, "status", "--config", "training={steps: 9}").out
+    listing = plmflow(capfd, "gc")
+    assert job.noted_run()["folder"] in listing.out and "first put its settings in config/config.yaml" in listing.err
+    study.configure(training={"steps": 9})
+    assert "run" not in listed(capfd)
+
+
 def listed(capfd, *flags):
     rows = [line.split("\t") for line in plmflow(capfd, "gc", *flags).out.splitlines()[1:]]
     return {kind: {Path(path).name for other, _, path in rows if other == kind} for kind, *_ in rows}

@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -16,6 +17,19 @@ def settings_from(arguments: Namespace, model: type[Model]) -> Model:
     except ValidationError as errors:
         error = errors.errors()[0]
     raise InputError(f"--{str(error['loc'][0]).replace('_', '-')}", cause_of(error), "See --help.")
+
+
+def overrides_from(arguments: Namespace) -> dict[str, Any]:
+    """`--config`, read as Snakemake reads it."""
+    if not arguments.config:
+        return {}
+    # Slow to import.
+    from snakemake.cli import parse_config
+
+    try:
+        return dict(parse_config(arguments.config))
+    except ValueError:
+        raise InputError("--config", "it takes KEY=VALUE", "Write a section as 'training={steps: 200}'.") from None
 
 
 def allocation_from(arguments: Namespace) -> Allocation:

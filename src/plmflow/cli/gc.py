@@ -16,6 +16,11 @@ from plmflow.oversight.garbage import busy_runs, find_garbage
 
 log = logging.getLogger(__name__)
 
+_BEFORE_DELETING_RUNS = (
+    "--delete --runs deletes them, for good. To keep one that was begun with --config or --configfile, "
+    f"first put its settings in {paths.CONFIG}."
+)
+
 
 def run(arguments: Namespace) -> None:
     plan = Plan(Study.load())
@@ -32,7 +37,7 @@ def run(arguments: Namespace) -> None:
         "%s of corpora and drafts: %s", format_bytes(cheap), "deleted" if arguments.delete else "--delete deletes them"
     )
     if runs:
-        outcome = "deleted" if arguments.delete and arguments.runs else "--delete --runs deletes them, for good"
+        outcome = "deleted" if arguments.delete and arguments.runs else _BEFORE_DELETING_RUNS
         log.info("%s of runs with other settings: %s", format_bytes(runs), outcome)
 
 

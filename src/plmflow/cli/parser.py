@@ -44,8 +44,9 @@ def _add_running(command: Command) -> None:
 
     plan = command("plan", "estimate the jobs, downloads, disk, CPU-hours and GPU-hours that are still needed")
     plan.add_argument("targets", nargs="*", metavar="TARGET", help="as for snakemake")
-    plan.add_argument("--config", nargs="+", default=[], metavar="KEY=VALUE", help="as for snakemake")
-    command("status", "show each unfinished job's progress, and why any failed")
+    status = command("status", "show each unfinished job's progress, and why any failed")
+    for parser in (plan, status):
+        parser.add_argument("--config", nargs="+", default=[], metavar="KEY=VALUE", help="as for snakemake")
     doctor = command("doctor", "check the programs, GPUs, Slurm, disk and sources, and exit with 3 if any is lacking")
     doctor.add_argument("--offline", action="store_true", help="ask no server")
     gc = command("gc", "list the corpora, which can be rebuilt, and the runs that nothing refers to")

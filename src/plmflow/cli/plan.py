@@ -3,11 +3,10 @@
 import math
 from argparse import Namespace
 from collections import defaultdict
-from typing import Any
 
+from plmflow.cli.flags import overrides_from
 from plmflow.cli.tables import print_aligned
 from plmflow.core import paths
-from plmflow.core.errors import InputError
 from plmflow.core.messages import format_bytes
 from plmflow.dag.nodes import Download, Job, rules_of
 from plmflow.dag.plan import Plan
@@ -19,7 +18,7 @@ from plmflow.oversight.pending import jobs_named, still_needed
 
 
 def run(arguments: Namespace) -> None:
-    plan = Plan(Study.load(_overrides(arguments.config) if arguments.config else None))
+    plan = Plan(Study.load(overrides_from(arguments)))
     jobs = still_needed(plan, jobs_named(plan, arguments.targets))
     if not jobs:
         print("Nothing is left to do.")
@@ -42,16 +41,6 @@ def run(arguments: Namespace) -> None:
             f"\nFetched before, since deleted, and to be fetched again unless its layer is stored: {', '.join(again)}"
         )
     print("\nAssumptions", *costs.assumptions(), sep="\n- ")
-
-
-def _overrides(words: list[str]) -> dict[str, Any]:
-    # Slow to import.
-    from snakemake.cli import parse_config
-
-    try:
-        return dict(parse_config(words))
-    except ValueError:
-        raise InputError("--config", "it takes KEY=VALUE", "Write a section as 'training={steps: 200}'.") from None
 
 
 def _row(name: str, jobs: int, cost: Cost) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from plmflow.cli.flags import overrides_from
 from plmflow.core import paths
 from plmflow.core.atomic import is_locked
 from plmflow.dag.descriptions import describe
@@ -18,7 +19,7 @@ _KILLED = "it left no message, so it was killed (by memory, time or by hand) or 
 
 
 def run(arguments: Namespace) -> None:
-    plan, is_running = Plan(Study.load()), is_locked(paths.RECEIPTS)
+    plan, is_running = Plan(Study.load(overrides_from(arguments))), is_locked(paths.RECEIPTS)
     jobs = list(dict.fromkeys(plan.jobs.values()))
     trained = sum(isinstance(job, Stable) and is_done(job) for job in jobs)
     left = len(still_needed(plan, jobs_named(plan, [])))
