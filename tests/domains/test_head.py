@@ -13,9 +13,10 @@ from plmflow.core.config.leakage import HeadConfig
 from plmflow.domains.augmentation import Chances, augment, teachable, windows_of
 from plmflow.domains.embedding import embed
 from plmflow.domains.head import Head
+from plmflow.domains.head_loss import HeadLoss
 from plmflow.domains.states import IGNORED, Domain, class_count, paint
 from plmflow.models.checkpoint import build_model
-from plmflow.models.encoder import Kernels
+from plmflow.models.kernels import Kernels
 from plmflow.models.packing import Packed
 
 from support.data import protein
@@ -74,10 +75,10 @@ def test_the_loss_in_pieces_is_the_plain_one_and_keeps_no_logits():
     torch.manual_seed(0)
     head, embeddings, classes = Head(4, 301, 1e-5), torch.randn(100, 4), torch.randint(301, (100,))
     plain = cross_entropy(head.fc3(head.features(embeddings)), classes, reduction="sum")
-    head.residues_at_once, saved = 30, []
+    head.loss, saved = HeadLoss(logits_at_once=301), []
     with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor.shape) or tensor, lambda t: t):
         in_pieces = head(embeddings, classes)
-    assert saved and not any(301 in shape for shape in saved)
+    assert saved and not any(max(shape) >= 301 for shape in saved)
     torch.testing.assert_close(in_pieces, plain)
     gradients = [torch.autograd.grad(loss, list(head.parameters())) for loss in (in_pieces, plain)]
     torch.testing.assert_close(*gradients)

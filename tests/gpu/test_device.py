@@ -10,9 +10,10 @@ from multiprocessing import get_context
 import pytest
 import torch
 
-from plmflow.models.encoder import Kernels
+from plmflow.models.kernels import Kernels
 from plmflow.models.packing import Packed
 from plmflow.training.fast_path import checked
+from plmflow.training.ranks import Rank
 
 from support.brief_training import small_model, train_briefly
 
@@ -60,7 +61,7 @@ def test_the_start_up_check_refuses_a_kernel_that_attends_across_proteins(caplog
         return packed.attend_plainly(*(tensor.bfloat16() for tensor in tensors)).float()
 
     model, plain, cpu = small_model("amplify"), Kernels(), torch.device("cpu")
-    assert checked(model, cpu, plain, Kernels(attend=rounded), "rounded").attend is rounded
-    assert checked(model, cpu, plain, Kernels(attend=leaky), "leaky") is plain
-    assert checked(model, cpu, plain, Kernels(attend=Packed.attend_in_one_kernel), "flash") is plain
+    assert checked(model, cpu, plain, Kernels(attend=rounded), "rounded", Rank()).attend is rounded
+    assert checked(model, cpu, plain, Kernels(attend=leaky), "leaky", Rank()) is plain
+    assert checked(model, cpu, plain, Kernels(attend=Packed.attend_in_one_kernel), "flash", Rank()) is plain
     assert "leaky is off by" in caplog.text and "flash fails" in caplog.text

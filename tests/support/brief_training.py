@@ -7,8 +7,6 @@ from plmflow.core.allocation import Allocation
 from plmflow.core.config import ModelConfig, TrainingConfig
 from plmflow.corpus.masking import crop_and_mask
 from plmflow.models.checkpoint import build_model
-from plmflow.models.encoder import Kernels
-from plmflow.models.packing import Packed
 from plmflow.training import fast_path
 from plmflow.training.device import claim_device, has_bf16
 from plmflow.training.learner import Learner
@@ -34,13 +32,9 @@ def train_briefly(gpus, architecture, restart_at=None, bf16_on_cpu=False, **sett
                 "wo" if architecture == "amplify" else "attention_out"
             ).register_forward_hook(lambda _, inputs, __: dtypes.add(inputs[0].dtype))
             if state:
-                learner.restore(state)
+                learner.engine.restore(state)
         batch = crop_and_mask(sequences, np.arange(16, dtype=np.uint64) + 16 * step, model.alphabet, 64, 0.15)
         losses.append(learner.accumulate([batch], [1.0]).item())
         learner.engine.step(2e-3)
         state = learner.engine.state(step + 1)
-    is_flash, is_compiled = (
-        model.kernels.attend is Packed.attend_in_one_kernel,
-        model.kernels.before is not Kernels().before,
-    )
-    return losses, (is_flash, is_compiled, dtypes)
+    return losses, (model.kernels.is_flash, model.kernels.is_compiled, dtypes)

@@ -55,7 +55,7 @@ def final_weights(runs):
 def metrics_of(*runs):
     """Without the timings."""
     rows = (json.loads(line) for run in runs for line in (run.folder / "metrics.jsonl").read_text().splitlines())
-    return [{name: value for name, value in row.items() if name != "tokens_per_second"} for row in rows]
+    return [{name: value for name, value in row.items() if "second" not in name} for row in rows]
 
 
 def plain_loop(terms):

@@ -8,13 +8,20 @@ import subprocess
 import sys
 import time
 
+import pyarrow as pa
 import pytest
 import torch
 
 from plmflow.core.allocation import Allocation
+from plmflow.core.contracts import RECORDS
+from plmflow.core.messages import show_messages
+from plmflow.corpus.validation_set import ValidationSet
+from plmflow.evaluation.validation import validate
 from plmflow.jobs.training.launch import train
+from plmflow.models.checkpoint import load_checkpoint
 from plmflow.training.state import State
 
+from support.data import protein
 from support.runs import assert_equal_to_the_plain_loop, make_terms, metrics_of, two_tasks
 from support.slurm import wait_until
 
@@ -120,3 +127,55 @@ def test_two_jobs_never_write_one_run(tmp_path, terms):
         train(run, Allocation())
         assert restarter.read("status") == 0
     assert [row["step"] for row in metrics_of(run)] == list(range(1, 59))
+
+
+# Rank 1 alone cannot compile. It also takes its gradients by another graph, so they arrive in another order, and it
+# runs out of memory on any pass of over 30 tokens.
+UNLIKE_RANKS = """
+import sys
+if "plmflow.jobs.training.worker" in sys.orig_argv:
+    import torch
+    from plmflow.models.encoder import Encoder
+    is_odd_one, forward = sys.orig_argv[-1] == "1", Encoder.forward
+
+    def compiled(function, **_):
+        def fails(*_):
+            raise RuntimeError("no compiler here")
+        return fails if is_odd_one else lambda *arguments: function(*arguments)
+
+    def unlike(model, packed, selected, kernels=None):
+        if kernels:
+            return forward(model, packed, selected, kernels)
+        assert not model.kernels.is_compiled
+        nothing = sum(0 * weight.sum() for weight in list(model.parameters())[::-1]) if is_odd_one else 0
+        logits = forward(model, packed, selected) + nothing
+        def midway(_):
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        if is_odd_one and len(packed.tokens) > 30:
+            logits.register_hook(midway)
+        return logits
+
+    torch.compile, Encoder.forward = compiled, unlike
+"""
+
+
+def test_ranks_that_differ_in_kernels_graphs_and_memory_train_and_validate_as_one_under_zero_2(
+    tmp_path, terms, monkeypatch
+):
+    (tmp_path / "sitecustomize.py").write_text(UNLIKE_RANKS)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    rows = [{"identifier": "v", "sequence": protein(f"v{index}", 30)} for index in range(9)]
+    proteins = ValidationSet.store([pa.RecordBatch.from_pylist(rows, RECORDS)], tmp_path)
+    runs = two_tasks(tmp_path, terms, zero_stage=2, compile=True, validate_steps=4, snapshot_steps=8)
+    show_messages(tmp_path / "log")
+    for run in runs[:2]:
+        train(run, TWO_RANKS, (proteins.folder, 0))
+    assert_equal_to_the_plain_loop([*runs[:2], two_tasks(tmp_path, terms)[2]], terms)
+    log = (tmp_path / "log").read_text()
+    assert "torch.compile fails (no compiler here) on rank 1, so every rank goes on without it" in log
+    assert "memory ran out, so micro-batches have" in log
+    alone = validate(load_checkpoint(runs[1].snapshot(8)), proteins.sequences(), 0, torch.device("cpu"))
+    shared = metrics_of(runs[1])[-1]
+    assert [shared[f"validation/{name}"] for name in ("perplexity", "accuracy")] == pytest.approx(
+        [alone["perplexity"], alone["accuracy"]], rel=1e-6
+    )

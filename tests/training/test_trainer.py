@@ -1,5 +1,7 @@
 import os
 import signal
+import socket
+import time
 from dataclasses import replace
 
 import pytest
@@ -10,11 +12,14 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from plmflow.core.allocation import Allocation
 from plmflow.core.config import TrainingConfig
 from plmflow.core.errors import PlmflowError
+from plmflow.corpus.stream import CorpusStream
 from plmflow.jobs.training.launch import train
+from plmflow.models.encoder import Encoder
 from plmflow.training.batches import batch_size_of
 from plmflow.training.engine import Engine
+from plmflow.training.metrics import read_metrics
 from plmflow.training.phase import Phase
-from plmflow.training.ranks import Rank
+from plmflow.training.ranks import Rank, _own_address
 from plmflow.training.state import State
 
 from support.runs import (
@@ -107,7 +112,8 @@ def test_an_edit_of_the_weights_survives_the_next_step(zero_stage):
     engine = Engine(module, TrainingConfig(zero_stage=zero_stage), torch.device("cpu"), Rank())
     halved = {name: tensor / 2 for name, tensor in module.state_dict().items()}
     engine.set_weights(halved)
-    engine.accumulate([lambda called: called(torch.ones(5)).sum()])
+    engine.add_gradient(module(torch.ones(5)).sum())
+    engine.end_micro_batch(is_last=True)
     engine.step(learning_rate=0)
     torch.testing.assert_close(engine.state(1).weights, halved, atol=0, rtol=0)
 
@@ -174,3 +180,50 @@ def test_a_job_that_cannot_use_its_gpu_fails_at_once(tmp_path, terms):
     with pytest.raises(PlmflowError, match="given a GPU and cannot use it"):
         train(two_tasks(tmp_path / "runs", terms)[0], Allocation(gpus=1))
     assert not list(tmp_path.glob("runs/*/*"))
+
+
+@pytest.mark.parametrize("zero_stage", [0, 2])
+def test_running_out_of_memory_halves_the_micro_batch_and_changes_no_result(
+    tmp_path, terms, monkeypatch, caplog, zero_stage
+):
+    forward, sizes, room = Encoder.forward, [], 45
+
+    def limited(model, packed, *others):
+        sizes.append(len(packed.tokens))
+        if len(packed.tokens) > room:
+            # A real refusal, by torch's own allocator.
+            torch.empty(1 << 60, dtype=torch.uint8)
+        return forward(model, packed, *others)
+
+    monkeypatch.setattr(Encoder, "forward", limited)
+    assert_equal_to_the_plain_loop(two_tasks(tmp_path, terms, zero_stage=zero_stage), terms)
+    assert "memory ran out" in caplog.text and 0 < sum(size > room for size in sizes) < len(sizes) / 4
+    room = 5
+    with pytest.raises(PlmflowError, match=r"memory ran out on a single protein.*activation_checkpointing"):
+        train(two_tasks(tmp_path / "other", terms)[0], Allocation())
+
+
+def test_the_metrics_have_the_time_spent_waiting_for_data_and_saving(tmp_path, terms, monkeypatch):
+    def slowed(owner, name):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *arguments: time.sleep(0.3) or original(*arguments))
+
+    slowed(CorpusStream, "draw")
+    slowed(State, "save")
+    train(run := two_tasks(tmp_path, terms)[0], Allocation())
+    rows = list(read_metrics(run.folder))
+    assert rows[0]["data_seconds"] >= 0.3 and rows[0]["tokens"] / rows[0]["tokens_per_second"] > rows[0]["data_seconds"]
+    assert [row["save_seconds"] for row in rows[:-1]] == [0, 0, 0] and rows[-1]["save_seconds"] >= 0.3
+
+
+def test_gradients_are_pooled_with_an_hours_patience():
+    engine = Engine(torch.nn.Linear(5, 3), TrainingConfig(zero_stage=2), torch.device("cpu"), Rank())._engine
+    for group in (engine.data_parallel_group, engine.optimizer.dp_process_group):
+        assert group._get_backend(torch.device("cpu")).options._timeout.total_seconds() == 3600
+
+
+@pytest.mark.parametrize(("given", "is_kept"), [("127.0.0.1", True), ("192.0.2.1", False)])
+def test_master_addr_counts_only_if_it_is_the_first_ranks_own(monkeypatch, given, is_kept):
+    """The second is an address that is reserved for examples. It is only bound to, which sends nothing."""
+    monkeypatch.setenv("MASTER_ADDR", given)
+    assert _own_address() == (given if is_kept else socket.gethostname())

@@ -32,9 +32,10 @@ class MaskedBatch:
     def split(self, pieces: int) -> list["MaskedBatch"]:
         """Cut between proteins into about equal numbers of tokens. A piece may be empty."""
         cuts = np.searchsorted(self.offsets, np.arange(pieces + 1) * len(self.tokens) // pieces).tolist()
-        return [self._between(first, last) for first, last in pairwise(cuts)]
+        return [self.between(first, last) for first, last in pairwise(cuts)]
 
-    def _between(self, first: int, last: int) -> "MaskedBatch":
+    def between(self, first: int, last: int) -> "MaskedBatch":
+        """The proteins from one index up to another."""
         start, stop = self.offsets[first], self.offsets[last]
         within = slice(*np.searchsorted(self.selected, [start, stop]))
         offsets = self.offsets[first : last + 1] - start

@@ -15,7 +15,7 @@ from plmflow.domains.decoder import Call, candidate_families, decode
 from plmflow.domains.embedding import embed
 from plmflow.domains.head import StoredHead
 from plmflow.domains.states import classes_of
-from plmflow.models.encoder import Kernels
+from plmflow.models.kernels import Kernels
 from plmflow.models.packing import to_device
 
 _RESIDUES_AT_ONCE = 4096

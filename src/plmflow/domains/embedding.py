@@ -7,14 +7,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from plmflow.core.columns import offsets_of, unpack_strings
-from plmflow.models.encoder import Encoder, Kernels
+from plmflow.domains.augmentation import WINDOW
+from plmflow.models.encoder import Encoder
+from plmflow.models.kernels import Kernels
 from plmflow.models.packing import Packed, to_device
 
 Flags = NDArray[np.bool_]
 
 
 @torch.no_grad()
-def embed(encoder: Encoder, sequences: pa.Array, has_start: Flags, has_end: Flags, kernels: Kernels) -> Tensor:
+def embed(
+    encoder: Encoder, sequences: pa.Array, has_start: Flags, has_end: Flags, kernels: Kernels, multiple: int = 1
+) -> Tensor:
     """A row for each residue, after the final norm. The flags say which proteins get which special tokens."""
     residues, residue_offsets = unpack_strings(sequences)
     offsets = offsets_of(np.diff(residue_offsets) + has_start + has_end)
@@ -26,5 +30,6 @@ def embed(encoder: Encoder, sequences: pa.Array, has_start: Flags, has_end: Flag
     tokens[places] = alphabet.by_byte[residues]
     tokens[offsets[:-1][has_start]], tokens[offsets[1:][has_end] - 1] = alphabet.start, alphabet.end
     device = encoder.frequencies.device
-    with torch.autocast(device.type, torch.bfloat16, enabled=kernels.in_bf16):
-        return encoder.embeddings(Packed.of(tokens, offsets, device), to_device(places, device), kernels).float()
+    packed = Packed.filled(tokens, offsets, device, multiple, WINDOW + 2)
+    # Nearly every token is wanted, so the last block is run whole, as the others are.
+    return encoder.embeddings(packed, kernels=kernels)[to_device(places, device)]

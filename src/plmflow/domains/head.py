@@ -12,11 +12,11 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, linear, relu
-from torch.utils.checkpoint import checkpoint
+from torch.nn.functional import linear, relu
 
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.errors import InputError, first_line
+from plmflow.domains.head_loss import HeadLoss
 from plmflow.domains.states import Family, class_count
 from plmflow.domains.transitions import TRANSITIONS, Transitions
 from plmflow.models.checkpoint import load_checkpoint
@@ -37,7 +37,7 @@ class Head(nn.Module):
         self.ln2 = nn.LayerNorm(2 * width, norm_epsilon)
         self.fc3 = nn.Linear(2 * width, classes)
         self.residues_at_once = max(1, _LOGITS_AT_ONCE // classes)
-        self.in_bf16 = False
+        self.loss = HeadLoss()
 
     @classmethod
     def on(cls, encoder: Encoder, families: int) -> "Head":
@@ -55,17 +55,10 @@ class Head(nn.Module):
         return features
 
     def forward(self, embeddings: Tensor, classes: Tensor) -> Tensor:
-        """The summed cross-entropy. Logits that do not fit at once are made again in the backward pass."""
-        # Here, and not around the call: DeepSpeed switches off any autocast that it finds outside the module.
-        with torch.autocast(embeddings.device.type, torch.bfloat16, enabled=self.in_bf16):
+        """The summed cross-entropy."""
+        with torch.autocast(embeddings.device.type, torch.bfloat16, enabled=self.loss.in_bf16):
             features = self.features(embeddings)
-            if len(classes) <= self.residues_at_once:
-                return self._loss(features, classes)
-            pieces = zip(features.split(self.residues_at_once), classes.split(self.residues_at_once), strict=True)
-            return torch.stack([checkpoint(self._loss, *piece, use_reentrant=False) for piece in pieces]).sum()
-
-    def _loss(self, features: Tensor, classes: Tensor) -> Tensor:
-        return cross_entropy(self.fc3(features).float(), classes, reduction="sum")
+        return self.loss(features, self.fc3, classes)
 
     def best_classes(self, features: Tensor) -> Tensor:
         return torch.cat([self.fc3(piece).argmax(-1) for piece in features.split(self.residues_at_once)])

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,28 +9,35 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from plmflow.core.chance import key_of, permutation
 from plmflow.core.columns import Indices, offsets_of
 from plmflow.core.documents import Document
 from plmflow.domains.embedding import embed
 from plmflow.domains.head import Head, save_head
+from plmflow.domains.head_loss import HeadLoss
 from plmflow.domains.head_run import HeadRun
 from plmflow.domains.pfam import Pfam
 from plmflow.domains.states import IGNORED
 from plmflow.domains.transitions import Transitions
 from plmflow.models.checkpoint import load_checkpoint
+from plmflow.models.kernels import Kernels
 from plmflow.models.packing import to_device
 from plmflow.training.course import Course
+from plmflow.training.device import speed_of
 from plmflow.training.engine import Engine
-from plmflow.training.fast_path import choose_kernels
+from plmflow.training.fast_path import agrees, choose_kernels
+from plmflow.training.learner import flops_of, parameters_in
 from plmflow.training.metrics import Row
+from plmflow.training.micro_batches import BYTES_A_PARAMETER, Footprint, MicroBatcher, SummedLoss
 from plmflow.training.ranks import Rank
-from plmflow.training.state import State
 
 # With several epochs, each rank keeps this much of its embeddings, so that a small set is embedded once.
 _KEPT_BYTES = 1 << 30
+# With all of Pfam that is 7,424 residues, whose products far outweigh the adding up of their gradients.
+_LOGITS_AT_ONCE_ON_A_GPU = 1 << 29
 
 
 class Batch(NamedTuple):
@@ -47,16 +53,21 @@ class HeadCourse(Course[Batch]):
         settings = run.settings
         self._families = Pfam.open(run.pfam).families
         self._encoder = load_checkpoint(run.encoder).to(device)
-        self._kernels = choose_kernels(self._encoder, device, settings.compile)
         self._head = Head.on(self._encoder, len(self._families))
         self._head.initialise(run.seed)
-        self._head.in_bf16 = self._kernels.in_bf16
         self.engine = Engine(self._head, settings, device, rank)
-        self._kept: dict[tuple[int, int], Tensor] = {}
+        self._kernels = choose_kernels(self._encoder, device, settings.compile, rank)
+        self._head.loss = choose_loss(self._head, self._kernels, rank)
+        # Beside the parameters, a piece's logits and their slopes; for each token, the hidden layers' activations.
+        fixed = (BYTES_A_PARAMETER + 8) * parameters_in(self._head) + 4 * parameters_in(self._encoder)
+        footprint = Footprint(fixed + 16 * self._head.loss.logits_at_once, 96 * self._encoder.config.width)
+        self._micro_batcher = MicroBatcher(self.engine, settings, footprint, device, rank)
+        self._kept: dict[tuple[int, int, int], Tensor] = {}
+        self._embedded_anew = False
         self._room = _KEPT_BYTES if run.config.epochs > 1 else 0
 
-    def restore(self, state: State) -> None:
-        self.engine.restore(state, self._no_loss)
+    def describe(self) -> str:
+        return f"{self._kernels}, micro-batches of {self._micro_batcher.tokens:,} tokens"
 
     def data_from(self, step: int) -> Iterator[Batch]:
         examples = self._run.examples
@@ -66,45 +77,60 @@ class HeadCourse(Course[Batch]):
                 yield Batch(number, examples.batch(number))
 
     def accumulate(self, data: Batch) -> Tensor:
-        offsets = offsets_of(pc.binary_length(data.examples["sequence"]).to_numpy())
-        ranks = self._rank.count
-        pieces = ranks * -(-int(offsets[-1]) // (self._run.settings.micro_batch_tokens * ranks))
-        cuts = np.searchsorted(offsets, np.arange(pieces + 1) * offsets[-1] // pieces).tolist()
         # The mean is over the whole batch's labelled residues, however it is cut.
         scale = 1 / np.count_nonzero(_classes_of(data.examples) != IGNORED)
-        losses = [
-            # A rank with no example must still take part in every backward pass.
-            partial(self._loss, data.examples[first:last], (data.number, first), scale)
-            if first < last
-            else self._no_loss
-            for first, last in list(pairwise(cuts))[self._rank.number :: ranks]
-        ]
-        return self.engine.accumulate(losses).sum()[None]
+        self._embedded_anew = False
+        return self._micro_batcher.accumulate([SummedLoss(_offsets_of(data), partial(self._loss, data, scale))])
 
-    def _loss(self, examples: pa.Table, name: tuple[int, int], scale: float, module: nn.Module) -> Tensor:
+    def _loss(self, data: Batch, scale: float, first: int, last: int) -> Tensor:
+        examples, name = data.examples[first:last], (data.number, first, last)
         classes = _classes_of(examples)
         labelled = np.flatnonzero(classes != IGNORED)
         if (embeddings := self._kept.get(name)) is None:
+            self._embedded_anew = True
+            sequences = examples["sequence"].combine_chunks()
             has_start, has_end = (examples[flag].to_numpy() for flag in ("has_start", "has_end"))
-            every = embed(self._encoder, examples["sequence"].combine_chunks(), has_start, has_end, self._kernels)
+            multiple = self._micro_batcher.multiple if self._kernels.is_compiled else 1
+            every = embed(self._encoder, sequences, has_start, has_end, self._kernels, multiple)
             embeddings = every[to_device(labelled, self._device)]
             if embeddings.nbytes <= self._room:
                 self._kept[name], self._room = embeddings, self._room - embeddings.nbytes
-        loss: Tensor = module(embeddings, to_device(classes[labelled], self._device))
+        loss: Tensor = self._head(embeddings, to_device(classes[labelled], self._device))
         return loss * scale
 
-    def _no_loss(self, module: nn.Module) -> Tensor:
-        nothing = torch.empty(0, self._encoder.config.width, device=self._device)
-        loss: Tensor = module(nothing, torch.empty(0, dtype=torch.int64, device=self._device))
-        return loss
-
     def metrics(self, steps_done: int, data: Batch, losses: list[float], seconds: float) -> Row:
-        tokens = len(_classes_of(data.examples))
-        return {"tokens": tokens, "tokens_per_second": tokens / seconds}
+        classes = _classes_of(data.examples)
+        flops = 6.0 * parameters_in(self._head) * np.count_nonzero(classes != IGNORED)
+        if self._embedded_anew:
+            # The encoder has only a forward pass, which is a third of the usual count.
+            flops += flops_of(self._encoder, [_offsets_of(data)]) / 3
+        return speed_of(len(classes), float(flops), seconds, self._device, self._rank.count)
 
     def publish(self, folder: Path) -> Document:
         save_head(folder, self._head, self._run.encoder, self._families, Transitions.load(self._run.examples.folder))
         return {"steps": self._run.steps.stop}
+
+
+def choose_loss(head: Head, kernels: Kernels, rank: Rank) -> HeadLoss:
+    """In the encoder's precision, and compiled if the encoder is and that gives the plain loss and gradients."""
+    layer, device = head.fc3, head.fc3.weight.device
+    loss = HeadLoss(_LOGITS_AT_ONCE_ON_A_GPU if device.type == "cuda" else HeadLoss.logits_at_once, kernels.in_bf16)
+    if not kernels.is_compiled:
+        return loss
+    generator = torch.Generator().manual_seed(0)
+    features = torch.randn(100, layer.in_features, generator=generator).to(device)
+    classes = torch.randint(layer.out_features, (100,), generator=generator).to(device)
+
+    def with_gradients(value: Tensor) -> list[Tensor]:
+        return [value.detach(), *torch.autograd.grad(value, [layer.weight, layer.bias])]
+
+    compiled, expected = loss.compiled(), with_gradients(cross_entropy(layer(features), classes, reduction="sum"))
+    is_right = agrees("the compiled loss", lambda: with_gradients(compiled(features, layer, classes)), expected, rank)
+    return compiled if is_right else loss
+
+
+def _offsets_of(data: Batch) -> Indices:
+    return offsets_of(pc.binary_length(data.examples["sequence"]).to_numpy())
 
 
 def _classes_of(examples: pa.Table) -> Indices:

@@ -14,8 +14,10 @@ from plmflow.core.columns import unpack_strings
 from plmflow.core.errors import InputError
 from plmflow.corpus.masking import MASKED_SHARE, REPLACED_SHARE, MaskedBatch, crop_and_mask
 from plmflow.models.alphabet import Alphabet
-from plmflow.models.encoder import Encoder, Kernels
+from plmflow.models.encoder import Encoder
+from plmflow.models.kernels import Kernels
 from plmflow.models.packing import Packed
+from plmflow.training.ranks import ALONE, Rank
 
 # Not the training setting: checkpoints trained with any fraction must stay comparable.
 MASK_FRACTION = 0.15
@@ -30,16 +32,19 @@ def fixed_examples(sequences: pa.Table, alphabet: Alphabet, max_length: int, see
 
 
 @torch.no_grad()
-def validate(model: Encoder, sequences: pa.Table, seed: int, device: torch.device) -> dict[str, float]:
-    """In fp32 on any device, so that the numbers do not depend on where they were computed."""
+def validate(
+    model: Encoder, sequences: pa.Table, seed: int, device: torch.device, rank: Rank = ALONE
+) -> dict[str, float]:
+    """In fp32 on any device, so that the numbers do not depend on where they were computed. Ranks share the work."""
     examples = fixed_examples(sequences, model.alphabet, model.config.max_length, seed)
     count = len(examples.targets)
     if not count:
         raise InputError("the validation set", "it is too small for any residue to be masked", "Add proteins.")
-    loss, correct = 0.0, 0
-    for logits, targets in _predictions(model, examples, device):
-        loss += cross_entropy(logits.double(), targets, reduction="sum").item()
-        correct += int((logits.argmax(dim=-1) == targets).sum())
+    totals = torch.zeros(2, dtype=torch.float64, device=device)
+    for logits, targets in _predictions(model, examples, device, rank):
+        totals[0] += cross_entropy(logits.double(), targets, reduction="sum")
+        totals[1] += (logits.argmax(dim=-1) == targets).sum()
+    loss, correct = rank.sum(totals).tolist()
     return {
         "perplexity": math.exp(loss / count),
         "accuracy": correct / count,
@@ -68,10 +73,13 @@ def protein_losses(model: Encoder, sequences: pa.Table, seed: int, device: torch
     return pa.table({"hi": sequences["hi"], "lo": sequences["lo"], **columns})
 
 
-def _predictions(model: Encoder, examples: MaskedBatch, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
-    """Logits and targets at the selected tokens, a batch at a time."""
+def _predictions(
+    model: Encoder, examples: MaskedBatch, device: torch.device, rank: Rank = ALONE
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Logits and targets at the selected tokens, for each of this rank's batches."""
     model = model.to(device)
-    for batch in examples.split(-(-len(examples.tokens) // _TOKENS_AT_ONCE)):
+    pieces = rank.count * -(-len(examples.tokens) // (_TOKENS_AT_ONCE * rank.count))
+    for batch in examples.split(pieces)[rank.number :: rank.count]:
         if len(batch.targets):
             selected, targets = (torch.from_numpy(array).to(device) for array in (batch.selected, batch.targets))
             yield model(Packed.of(batch.tokens, batch.offsets, device), selected, Kernels()), targets

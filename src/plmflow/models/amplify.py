@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, silu
 
 from plmflow.core.config import ModelConfig
-from plmflow.models.encoder import Block, Encoder
+from plmflow.models.encoder import Encoder
+from plmflow.models.kernels import Block
 from plmflow.models.packing import Packed
 from plmflow.models.tensors import Tensors
 
@@ -99,14 +100,16 @@ class _Block(Block):
         self.attention_norm = RmsNorm(config)
         self.ffn_norm = RmsNorm(config)
 
-    def project(self, hidden: Tensor) -> Tensor:
+    def project(self, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         # AMPLIFY rotates adjacent dimensions. Reordering those of queries and keys alike changes no score.
         query, key = (
             part.weight.unflatten(0, (self.heads, -1, 2)).transpose(1, 2).flatten(0, 2) for part in (self.q, self.k)
         )
-        return torch.unflatten(
-            linear(self.attention_norm(hidden), torch.cat([query, key, self.v.weight])), 1, (3, self.heads, -1)
-        )
+        normed = self.attention_norm(hidden)
+        queries, keys, values = [
+            torch.unflatten(linear(normed, weight), 1, (self.heads, -1)) for weight in (query, key, self.v.weight)
+        ]
+        return queries, keys, values
 
     def finish(self, hidden: Tensor, attended: Tensor) -> Tensor:
         hidden = hidden + self.wo(attended)
@@ -120,7 +123,8 @@ class _SwiGlu(nn.Module):
         self.w3 = nn.Linear(inner_width, width, bias=False)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        gate, value = self.w12(hidden).chunk(2, dim=-1)
+        # Two products, since the backward pass of a fused one would have to join the gradients of every token.
+        gate, value = [linear(hidden, weight) for weight in self.w12.weight.chunk(2)]
         return cast(Tensor, self.w3(silu(gate) * value))
 
 

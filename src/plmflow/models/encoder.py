@@ -2,8 +2,7 @@
 
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -12,50 +11,9 @@ from torch.utils.checkpoint import checkpoint
 
 from plmflow.core.config import ModelConfig
 from plmflow.models.alphabet import ALPHABETS
+from plmflow.models.kernels import Block, Kernels
 from plmflow.models.packing import Packed
 from plmflow.models.tensors import Tensors
-
-
-class Block(nn.Module):
-    """Split around attention, so that the two halves, which treat each token alone, can be compiled."""
-
-    @abstractmethod
-    def project(self, hidden: Tensor) -> Tensor:
-        """(tokens, 3, heads, head width): queries, keys and values, with rotary pairs half a head apart."""
-
-    @abstractmethod
-    def finish(self, hidden: Tensor, attended: Tensor) -> Tensor:
-        """Both residual branches."""
-
-
-def _before_attention(block: Block, hidden: Tensor, cosines: Tensor, sines: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    queries, keys, values = block.project(hidden).unbind(1)
-
-    def rotate(heads: Tensor) -> Tensor:
-        exact = heads.float()
-        return (exact * cosines + exact.roll(exact.shape[-1] // 2, -1) * sines).to(heads.dtype)
-
-    return rotate(queries), rotate(keys), values
-
-
-def _after_attention(block: Block, hidden: Tensor, attended: Tensor) -> Tensor:
-    return block.finish(hidden, attended)
-
-
-@dataclass(frozen=True)
-class Kernels:
-    """How a block is computed. Every choice gives the same numbers, within rounding."""
-
-    attend: Callable[[Packed, Tensor, Tensor, Tensor], Tensor] = Packed.attend_plainly
-    before: Callable[..., tuple[Tensor, Tensor, Tensor]] = _before_attention
-    after: Callable[..., Tensor] = _after_attention
-    in_bf16: bool = False
-    """Of matrix products. Weights, gradients and norms stay in fp32."""
-
-    def compiled(self) -> "Kernels":
-        return replace(
-            self, before=torch.compile(self.before, dynamic=True), after=torch.compile(self.after, dynamic=True)
-        )
 
 
 class Encoder(nn.Module):
@@ -100,9 +58,10 @@ class Encoder(nn.Module):
     def forward(self, packed: Packed, selected: Tensor, kernels: Kernels | None = None) -> Tensor:
         """Logits at the selected tokens only."""
         use = kernels or self.kernels
-        # Here, and not around the call: DeepSpeed switches off any autocast that it finds outside the module.
-        with torch.autocast(selected.device.type, torch.bfloat16, enabled=use.in_bf16):
-            return self.decode(_last_of(self.hidden_states(packed, selected, use))).float()
+        hidden = _last_of(self.hidden_states(packed, selected, use))
+        # Scores are differences of logits, which bf16 would round to steps of about 0.03.
+        with torch.autocast(hidden.device.type, torch.bfloat16, enabled=use.in_bf16 and torch.is_grad_enabled()):
+            return self.decode(hidden).float()
 
     def embeddings(self, packed: Packed, selected: Tensor | None = None, kernels: Kernels | None = None) -> Tensor:
         """The vectors after the final norm: every token's, or those at `selected`."""
@@ -112,17 +71,19 @@ class Encoder(nn.Module):
         self, packed: Packed, selected: Tensor | None = None, kernels: Kernels | None = None
     ) -> Iterator[Tensor]:
         """The embedded tokens, then each block's output; the last block's only at `selected`, if that is given."""
-        use = kernels or Kernels()
+        use = kernels or self.kernels
         angles = (packed.positions[:, None] * self.frequencies)[:, None, :]
-        cosines = angles.cos().repeat(1, 1, 2)
-        sines = torch.cat([-angles.sin(), angles.sin()], dim=-1)
+        rotation = angles.cos().repeat(1, 1, 2), torch.cat([-angles.sin(), angles.sin()], dim=-1)
+        if use.is_compiled:
+            torch._dynamo.maybe_mark_dynamic(packed.offsets, 0)
 
         def apply(block: Block, hidden: Tensor, is_last: bool) -> Tensor:
-            attended = use.attend(packed, *use.before(block, hidden, cosines, sines)).flatten(1)
-            # Nothing attends to the last block's output, so only the selected tokens need the rest of it.
-            if is_last and selected is not None:
-                return block.finish(hidden[selected], attended[selected])
-            return use.after(block, hidden, attended)
+            with torch.autocast(hidden.device.type, torch.bfloat16, enabled=use.in_bf16):
+                # Nothing attends to the last block's output, so only the selected tokens need the rest of it.
+                if is_last and selected is not None:
+                    attended = use.attention(block, hidden, rotation, packed, use.attend)
+                    return block.finish(hidden[selected], attended[selected])
+                return use.whole_block(block, hidden, rotation, packed, use.attend)
 
         yield (hidden := self.embed(packed))
         for number, block in enumerate(self.blocks, start=1):

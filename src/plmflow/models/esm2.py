@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, linear, pad
 
 from plmflow.core.config import ModelConfig
-from plmflow.models.encoder import Block, Encoder
+from plmflow.models.encoder import Encoder
+from plmflow.models.kernels import Block
 from plmflow.models.packing import Packed
 from plmflow.models.tensors import Tensors
 
@@ -106,8 +107,10 @@ class Esm2(Encoder):
 
 
 def _gelu(hidden: Tensor) -> Tensor:
-    """torch's fused kernel approximates erf. That is harmless in training, but moves logits by up to 1e-4."""
-    return gelu(hidden) if torch.is_grad_enabled() else hidden * 0.5 * (1 + torch.erf(hidden / 2**0.5))
+    """torch's fused kernel approximates erf. That is harmless in training or in bf16, but moves logits by 1e-4."""
+    if torch.is_grad_enabled() or hidden.dtype == torch.bfloat16:
+        return gelu(hidden)
+    return hidden * 0.5 * (1 + torch.erf(hidden / 2**0.5))
 
 
 def _published_name(name: str) -> str:
@@ -126,11 +129,12 @@ class _Block(Block):
         self.feed_in = nn.Linear(config.width, config.intermediate_size)
         self.feed_out = nn.Linear(config.intermediate_size, config.width)
 
-    def project(self, hidden: Tensor) -> Tensor:
-        parts = (self.query, self.key, self.value)
-        weight = torch.cat([part.weight for part in parts])
-        bias = torch.cat([part.bias for part in parts])
-        return torch.unflatten(linear(self.attention_norm(hidden), weight, bias), 1, (3, self.heads, -1))
+    def project(self, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        normed = self.attention_norm(hidden)
+        queries, keys, values = [
+            torch.unflatten(part(normed), 1, (self.heads, -1)) for part in (self.query, self.key, self.value)
+        ]
+        return queries, keys, values
 
     def finish(self, hidden: Tensor, attended: Tensor) -> Tensor:
         hidden = hidden + self.attention_out(attended)

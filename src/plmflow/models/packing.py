@@ -1,6 +1,6 @@
 """Proteins laid end to end with no padding, and attention that stays within each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -8,6 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
+
+# Short enough that attention within the filler costs next to nothing.
+_FILLER_LENGTH = 64
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,8 @@ class Packed:
     offsets: Tensor
     runs: list[tuple[int, int]]
     """The proteins in order, as (how many, of what length)."""
+    length_limit: int
+    """No protein is longer."""
 
     @classmethod
     def of(cls, tokens: NDArray[np.int64], offsets: NDArray[np.int64], device: torch.device) -> "Packed":
@@ -25,7 +30,20 @@ class Packed:
         positions = np.arange(len(tokens)) - np.repeat(offsets[:-1], lengths)
         runs = [(len(list(run)), length) for length, run in groupby(lengths.tolist())]
         on_device = [to_device(array, device) for array in (tokens, positions, offsets.astype(np.int32))]
-        return cls(on_device[0], on_device[1], on_device[2], runs)
+        return cls(on_device[0], on_device[1], on_device[2], runs, int(lengths.max(initial=0)))
+
+    @classmethod
+    def filled(
+        cls, tokens: NDArray[np.int64], offsets: NDArray[np.int64], device: torch.device, multiple: int, context: int
+    ) -> "Packed":
+        """For compiled blocks, which treat the token count and the length limit as constants.
+
+        Filler proteins, which no loss reads, bring the count up to a `multiple`. The limit is a multiple of `context`.
+        """
+        spare, step = -len(tokens) % multiple, min(_FILLER_LENGTH, context)
+        ends = len(tokens) + np.arange(step, spare + step, step).clip(max=spare)
+        packed = cls.of(np.pad(tokens, (0, spare)), np.concatenate([offsets, ends]), device)
+        return replace(packed, length_limit=-(-packed.length_limit // context) * context)
 
     def attend_plainly(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """All are (tokens, heads, head width). Neighbours of equal length share a call, and none needs a mask."""
@@ -41,8 +59,7 @@ class Packed:
         # It takes as long to import as torch itself.
         from torch.nn.attention.varlen import varlen_attn
 
-        longest = max(length for _, length in self.runs)
-        attended = varlen_attn(queries, keys, values, self.offsets, self.offsets, longest, longest)
+        attended = varlen_attn(queries, keys, values, self.offsets, self.offsets, self.length_limit, self.length_limit)
         assert isinstance(attended, Tensor)
         return attended
 

@@ -21,9 +21,13 @@ class Course(ABC, Generic[StepData]):
 
     engine: Engine
 
-    @abstractmethod
     def restore(self, state: State) -> None:
         """From this run's last save, or from its parent's end."""
+        self.engine.restore(state)
+
+    @abstractmethod
+    def describe(self) -> str:
+        """How it computes: its kernels and the size of its micro-batches."""
 
     def begin(self, step: int) -> None:
         """Before the run's first step, and not on resuming it."""
@@ -38,6 +42,10 @@ class Course(ABC, Generic[StepData]):
 
     def after_step(self, steps_done: int) -> None:
         """On every rank."""
+
+    def measure(self, steps_done: int) -> Row:
+        """On every rank, after each step: metrics that the ranks work out together, outside the step's time."""
+        return {}
 
     def own_state(self) -> Tensors:
         """What to save beside the engine's."""

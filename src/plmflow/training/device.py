@@ -36,11 +36,30 @@ def claim_device(allocation: Allocation, local_rank: int = 0) -> torch.device:
         raise PlmflowError(
             f"torch {torch.__version__} on {os.uname().nodename}",
             f"this job was given a GPU and cannot use it ({first_line(error)})",
-            "Install the CUDA build with 'make install TORCH=cuda' and check the node's driver, "
-            "or set the rule's gpu to 0 to use CPUs.",
+            f"{_advice_for(torch.version.cuda)} Or set the rule's gpu to 0 to use CPUs.",
         ) from None
     torch.cuda.set_device(device)
     return device
+
+
+def _advice_for(cuda: str | None) -> str:
+    if not cuda:
+        return "This build has no CUDA: run 'make install TORCH=cuda'."
+    if cuda.startswith("12."):
+        return "CUDA 12 needs driver 525 or later. For a Blackwell card, run 'make install TORCH=cuda'."
+    return (
+        f"CUDA {cuda} needs driver 580 or later, and a card newer than the V100: see nvidia-smi on that node. "
+        "For an older driver or card, run 'make install TORCH=cuda12'."
+    )
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """The compiler wraps torch's own error, and cuBLAS and the CPU's allocator have only their messages."""
+    if error is None:
+        return False
+    phrases = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "can't allocate memory")
+    is_own = isinstance(error, torch.OutOfMemoryError | MemoryError) or any(word in str(error) for word in phrases)
+    return is_own or is_out_of_memory(error.__cause__ or error.__context__)
 
 
 def has_bf16(device: torch.device) -> bool:
@@ -48,10 +67,20 @@ def has_bf16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
+def name_of(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+
+
 def describe(device: torch.device) -> str:
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
-    return f"{name}, {'bf16' if has_bf16(device) else 'fp32'}"
+    return f"{name_of(device)}, {'bf16' if has_bf16(device) else 'fp32'}"
 
 
 def peak_flops(device: torch.device) -> float | None:
-    return next((flops for name, flops in _PEAK_FLOPS.items() if name in describe(device)), None)
+    return next((flops for name, flops in _PEAK_FLOPS.items() if name in name_of(device)), None)
+
+
+def speed_of(tokens: int, flops: float, seconds: float, device: torch.device, ranks: int) -> dict[str, float | None]:
+    """A step's work and pace, as its metrics. MFU is the share of the cards' peak that the model's arithmetic used."""
+    peak = peak_flops(device)
+    mfu = flops / (seconds * peak * ranks) if peak else None
+    return {"tokens": tokens, "flops": flops, "tokens_per_second": tokens / seconds, "mfu": mfu}

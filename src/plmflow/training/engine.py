@@ -1,34 +1,64 @@
-"""AdamW on a DeepSpeed engine with ZeRO 0 to 2, for any module."""
+"""AdamW on a DeepSpeed engine with ZeRO 0 to 2, for any module.
+
+DeepSpeed never sees a model's backward pass: it is handed finished gradients, always in one order. ZeRO 2 fills its
+buckets as gradients arrive, and would silently mix up parameters if two ranks' graphs differed. A micro-batch that
+runs out of memory also leaves no rank waiting in a collective.
+"""
 
 import logging
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 
 from plmflow.core.config import TrainingConfig
 from plmflow.models.tensors import Tensors, copied_to_cpu
-from plmflow.training.ranks import Rank
+from plmflow.training.ranks import PATIENCE, Rank
 from plmflow.training.state import State
-
-# Given the module to call, one micro-batch's share of the loss.
-PartialLoss = Callable[[nn.Module], Tensor]
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
+class _GivenGradients(torch.autograd.Function):
+    """A loss whose backward pass gives the parameters these gradients."""
+
+    @staticmethod
+    def forward(context: Any, gradients: list[Tensor], *parameters: Tensor) -> Tensor:
+        context.gradients = gradients
+        return parameters[0].new_zeros(())
+
+    @staticmethod
+    def backward(context: Any, _: Tensor) -> tuple[Tensor | None, ...]:
+        given = (None, *context.gradients)
+        # autograd takes over a tensor that nobody else holds, and copies any other.
+        context.gradients.clear()
+        return given
+
+
+class _Receiver(nn.Module):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, gradients: list[Tensor], parameters: list[nn.Parameter]) -> Tensor:
+        loss: Tensor = _GivenGradients.apply(gradients, *parameters)  # type: ignore[no-untyped-call]
+        return loss
+
+
 class Engine:
-    """Every rank must make the same calls, with as many losses."""
+    """Every rank must make the same calls, except to `add_gradient`."""
 
     def __init__(self, module: nn.Module, settings: TrainingConfig, device: torch.device, rank: Rank) -> None:
         rank.join(device)
         self._deepspeed = _import_deepspeed()
-        self._rank = rank
+        self._rank, self._settings = rank, settings
         self._module = module.to(device)
         self._is_sharded = settings.zero_stage > 0
+        # ZeRO lays them end to end. Odd sizes go last, since fast kernels need the others aligned to 16 bytes.
+        self._parameters = sorted(module.parameters(), key=lambda parameter: parameter.numel() % 4 > 0)
+        self._gradients: list[Tensor] = []
         self._optimiser = torch.optim.AdamW(
-            module.parameters(),
+            self._parameters,
             betas=settings.betas,
             eps=settings.epsilon,
             weight_decay=settings.weight_decay,
@@ -36,33 +66,41 @@ class Engine:
         )
         config = {
             "train_micro_batch_size_per_gpu": 1,
-            # With no limit it would not measure the norm either.
-            "gradient_clipping": settings.clip_norm or 1e30,
+            # With no limit ZeRO would not measure the norm either. Without ZeRO, `step` clips in fewer kernels.
+            "gradient_clipping": (settings.clip_norm or 1e30) if self._is_sharded else 0,
             "steps_per_print": 10**12,
             "zero_optimization": {"stage": settings.zero_stage, "reduce_bucket_size": _bucket_size(module)},
         }
-        self._engine, *_ = self._deepspeed.initialize(model=module, optimizer=self._optimiser, config=config)
+        self._engine, *_ = self._deepspeed.initialize(model=_Receiver(module), optimizer=self._optimiser, config=config)
 
-    def accumulate(self, losses: Sequence[PartialLoss]) -> Tensor:
-        """Add up the gradients of this rank's part of one step's loss, and give each loss's value."""
-        values = []
-        for index, partial_loss in enumerate(losses, start=1):
-            self._engine.set_gradient_accumulation_boundary(index == len(losses))
-            loss = partial_loss(self._engine)
-            # DeepSpeed averages over the ranks, and these are shares of a sum.
-            self._engine.backward(loss * self._rank.count)
-            values.append(loss.detach())
-        return torch.stack(values)
+    def add_gradient(self, loss: Tensor) -> None:
+        """Of a share of this step's loss. If it fails, nothing has been added."""
+        # DeepSpeed averages over the ranks, and these are shares of a sum.
+        gradients = list(torch.autograd.grad(loss * self._rank.count, self._parameters, materialize_grads=True))
+        if self._gradients:
+            torch._foreach_add_(self._gradients, gradients)
+        else:
+            self._gradients = [gradient.contiguous() for gradient in gradients]
+
+    def end_micro_batch(self, is_last: bool) -> None:
+        """The ranks pool their gradients after a step's last one. ZeRO 2 does so after each, to keep only a shard."""
+        if is_last or self._settings.zero_stage == 2:
+            gradients = self._gradients or [torch.zeros_like(parameter) for parameter in self._parameters]
+            self._gradients = []
+            self._engine.set_gradient_accumulation_boundary(is_last)
+            self._engine.backward(self._engine(gradients, self._parameters))
 
     def step(self, learning_rate: float) -> float:
         """Gives the gradient's norm before clipping."""
         # Set anew at each step, so that there is no scheduler whose state a resume could lose.
         for group in self._optimiser.param_groups:
             group["lr"] = learning_rate
-        gradients = [] if self._is_sharded else [p.grad for p in self._module.parameters() if p.grad is not None]
-        norm = nn.utils.get_total_norm(gradients)
+        if self._is_sharded:
+            self._engine.step()
+            return float(self._engine.get_global_grad_norm())
+        norm = nn.utils.clip_grad_norm_(self._parameters, self._settings.clip_norm or 1e30)
         self._engine.step()
-        return float(self._engine.get_global_grad_norm() if self._is_sharded else norm)
+        return float(norm)
 
     def set_weights(self, weights: Tensors) -> None:
         self._module.load_state_dict(weights)
@@ -88,9 +126,9 @@ class Engine:
         weights = copied_to_cpu(self._module.state_dict()) if self._rank.is_first else {}
         return State(step, weights, moments[0], moments[1], {})
 
-    def restore(self, state: State, zero_loss: PartialLoss) -> None:
+    def restore(self, state: State) -> None:
         # The optimiser makes its moments, in ZeRO's layout, only at its first step.
-        self.accumulate([zero_loss])
+        self.end_micro_batch(is_last=True)
         self.step(learning_rate=0)
         self.set_weights(state.weights)
         for name, parameter in self._module.named_parameters():
@@ -115,4 +153,7 @@ def _import_deepspeed() -> Any:
     logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
     # Otherwise it runs a compiler at every start, and its first on a CPU spends 90 s building an extension.
     deepspeed.ops.__compatible_ops__ = {}
+    # Gradients travel in a process group of DeepSpeed's own, which would have NCCL's timeout of ten minutes.
+    if deepspeed.utils.groups._WORLD_GROUP is None:
+        deepspeed.utils.groups._WORLD_GROUP = distributed.new_group(timeout=PATIENCE)
     return deepspeed

@@ -98,7 +98,7 @@ class Hooks:
             if not isinstance(values, Tensor) or values.shape not in ((), predictions.targets.shape):
                 found = tuple(values.shape) if isinstance(values, Tensor) else type(values).__name__
                 raise InputError(part.source, f"its loss gave {found}", "Give a tensor with a value for each row.")
-            # Under ZeRO, every parameter must be part of every backward pass.
+            # A loss that is a constant must still have a gradient.
             return values.expand(len(predictions.targets)).sum().float() + 0 * predictions.logits.sum()
 
         return summed

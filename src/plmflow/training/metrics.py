@@ -3,14 +3,15 @@
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from statistics import fmean
 
-from plmflow.core.errors import InputError
 from plmflow.training.files import METRICS
 
 Row = dict[str, float | None]
+
+# A step's line must be on disk before its save begins. So it ends with a field of fixed width, filled in afterwards.
+_LINE_END = b"%9.3f}\n"
 
 
 def read_metrics(folder: Path) -> Iterator[Row]:
@@ -40,19 +41,30 @@ def curves_of(folders: Sequence[Path], points: int = 100) -> dict[str, list[list
 
 
 class Metrics:
-    def __init__(self, folder: Path, first_step: int, steps_kept: int, trackers: Sequence[str]) -> None:
+    def __init__(
+        self, folder: Path, steps_kept: int, trackers: Sequence[Callable[[int, dict[str, float]], None]]
+    ) -> None:
         """Lines after the first `steps_kept` are of steps that were lost, and are cut."""
-        self._stack = ExitStack()
-        self._trackers = [self._start(name, folder, first_step + steps_kept) for name in trackers]
-        self._file = self._stack.enter_context((folder / METRICS).open("a+b"))
-        self._file.seek(0)
+        self._trackers = trackers
+        (folder / METRICS).touch()
+        self._file = (folder / METRICS).open("r+b")
         for _ in range(steps_kept):
             self._file.readline()
         self._file.truncate(self._file.tell())
 
     def write(self, step: int, row: Row) -> None:
-        self._file.write(json.dumps({"step": step, **row}).encode() + b"\n")
+        self._file.write(json.dumps({"step": step, **row})[:-1].encode() + b', "save_seconds": ' + _LINE_END % 0)
         self._file.flush()
+        self._track(step, row)
+
+    def record_save(self, step: int, seconds: float) -> None:
+        """In the line that was just written."""
+        self._file.seek(-len(_LINE_END % 0), os.SEEK_CUR)
+        self._file.write(_LINE_END % seconds)
+        self._file.flush()
+        self._track(step, {"save_seconds": seconds})
+
+    def _track(self, step: int, row: Row) -> None:
         for track in self._trackers:
             track(step, {name: value for name, value in row.items() if value is not None})
 
@@ -61,25 +73,4 @@ class Metrics:
         os.fsync(self._file.fileno())
 
     def close(self) -> None:
-        self._stack.close()
-
-    def _start(self, name: str, folder: Path, steps_done: int) -> Callable[[int, dict[str, float]], None]:
-        try:
-            if name == "wandb":
-                import wandb
-
-                tracked = wandb.init(
-                    project=os.getenv("WANDB_PROJECT", "plmflow"), id=folder.name, dir=folder, resume="allow"
-                )
-                self._stack.callback(tracked.finish)
-                return lambda step, row: tracked.log(row, step=step)
-            from torch.utils.tensorboard import SummaryWriter
-        except ImportError:
-            raise InputError("training.trackers", f"{name} is not installed", f"Run: pip install {name}") from None
-        writer = self._stack.enter_context(SummaryWriter(folder / "tensorboard", purge_step=steps_done + 1))
-
-        def add_scalars(step: int, row: dict[str, float]) -> None:
-            for tag, value in row.items():
-                writer.add_scalar(tag, value, step)
-
-        return add_scalars
+        self._file.close()

@@ -13,7 +13,7 @@ from plmflow.models.encoder import Encoder
 from plmflow.models.tensors import Tensors
 from plmflow.training.batches import batch_size_of, batches_from
 from plmflow.training.course import Course
-from plmflow.training.device import peak_flops
+from plmflow.training.device import speed_of
 from plmflow.training.files import CHECKPOINT, STATE
 from plmflow.training.hooks import Hooks
 from plmflow.training.learner import Learner, flops_of
@@ -22,7 +22,7 @@ from plmflow.training.ranks import Rank
 from plmflow.training.run import Run
 from plmflow.training.state import State
 
-# Gives extra metrics of the model as it is now.
+# Gives extra metrics of the model as it is now. Every rank calls it.
 Monitor = Callable[[Encoder], Row]
 
 
@@ -40,11 +40,22 @@ class Pretraining(Course[list[MaskedBatch]]):
         self.engine = self._learner.engine
         self._hooks = Hooks(run.lesson, self._model, self.engine, run.phase.seed)
         self._losses = [self._hooks.loss_of(term.index) for term in run.terms]
-        self._peak = (peak_flops(device) or 0) * rank.count
+        self._device, self._rank = device, rank
 
     def restore(self, state: State) -> None:
-        self._learner.restore(state)
+        super().restore(state)
         self._hooks.restore(state.method)
+
+    @property
+    def micro_batch_tokens(self) -> int:
+        return self._learner.micro_batcher.tokens
+
+    @property
+    def kernels(self) -> str:
+        return str(self._model.kernels)
+
+    def describe(self) -> str:
+        return f"{self.kernels}, micro-batches of {self.micro_batch_tokens:,} tokens"
 
     def begin(self, step: int) -> None:
         if self._run.phase.kind == "stable":
@@ -59,6 +70,11 @@ class Pretraining(Course[list[MaskedBatch]]):
     def after_step(self, steps_done: int) -> None:
         self._hooks.after_step(steps_done)
 
+    def measure(self, steps_done: int) -> Row:
+        return (
+            self._monitor(self._model) if self._monitor and steps_done % self._run.settings.validate_steps == 0 else {}
+        )
+
     def own_state(self) -> Tensors:
         return self._hooks.saved()
 
@@ -68,12 +84,8 @@ class Pretraining(Course[list[MaskedBatch]]):
             key = f"loss/{term.name}"
             row[f"{key}.{number}" if key in row else key] = loss / term.weight
         tokens = sum(len(batch.tokens) for batch in data)
-        flops = flops_of(self._model, data)
-        row |= {"tokens": tokens, "flops": flops, "tokens_per_second": tokens / seconds}
-        row["mfu"] = flops / (seconds * self._peak) if self._peak else None
-        if self._monitor and steps_done % self._run.settings.validate_steps == 0:
-            row |= self._monitor(self._model)
-        return row
+        flops = flops_of(self._model, [batch.offsets for batch in data])
+        return row | speed_of(tokens, flops, seconds, self._device, self._rank.count)
 
     def keep_snapshot(self, folder: Path) -> None:
         save_checkpoint(self._model, folder)

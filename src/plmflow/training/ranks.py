@@ -1,5 +1,7 @@
 """One process's place among those that train a run together."""
 
+import atexit
+import logging
 import os
 import socket
 import time
@@ -13,9 +15,11 @@ from torch import Tensor, distributed
 from plmflow.core.atomic import write_if_changed
 from plmflow.core.errors import PlmflowError
 
+log = logging.getLogger(__name__)
+
 _JOIN_SECONDS = 600
-# The others wait while the first rank saves or validates.
-_PATIENCE = timedelta(hours=1)
+# The others wait while one rank saves or compiles.
+PATIENCE = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -35,20 +39,33 @@ class Rank:
         # DeepSpeed reads its accelerator when imported, and looks for MPI unless all the others are set.
         os.environ.update(RANK=str(self.number), LOCAL_RANK=str(self.local_number), WORLD_SIZE=str(self.count))
         os.environ.update(DS_ACCELERATOR=device.type, MASTER_PORT="0")
-        os.environ.setdefault("MASTER_ADDR", socket.gethostname() if self.spans_nodes else "127.0.0.1")
+        os.environ["MASTER_ADDR"] = _own_address() if self.spans_nodes and self.is_first else "127.0.0.1"
         if not self.spans_nodes:
             os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
         if not distributed.is_initialized():
             backend = "nccl" if device.type == "cuda" else "gloo"
             distributed.init_process_group(
-                backend, store=self._store(), rank=self.number, world_size=self.count, timeout=_PATIENCE
+                backend, store=self._store(), rank=self.number, world_size=self.count, timeout=PATIENCE
             )
         if (present := int(self.sum(torch.ones(1, device=device)).item())) != self.count:
             raise PlmflowError("the job", f"{present} ranks joined, not {self.count}", "Check its nodes and GPUs.")
 
     def sum(self, values: Tensor) -> Tensor:
-        distributed.all_reduce(values)
+        if self.count > 1:
+            distributed.all_reduce(values)
         return values
+
+    def least(self, value: float, device: torch.device) -> float:
+        """The smallest of the ranks' values, which is how they come to one choice."""
+        if self.count == 1:
+            return value
+        values = torch.tensor([value], dtype=torch.float64, device=device)
+        distributed.all_reduce(values, distributed.ReduceOp.MIN)
+        return values.item()
+
+    def leave(self) -> None:
+        """Call once every rank is done. After a failure, closing the group could wait for the others for ever."""
+        atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
 
     def _store(self) -> "torch._C._distributed_c10d.Store":
         """No port is fixed beforehand, so jobs that share a node cannot collide."""
@@ -59,8 +76,7 @@ class Rank:
         try:
             if self.is_first:
                 listener = socket.create_server(("" if self.spans_nodes else "127.0.0.1", 0))
-                host = os.environ["MASTER_ADDR"] if self.spans_nodes else "127.0.0.1"
-                port = listener.getsockname()[1]
+                host, port = os.environ["MASTER_ADDR"], listener.getsockname()[1]
                 write_if_changed(self.meeting_file, f"{host} {port}")
                 return stores.TCPStore(host, port, self.count, True, patience, master_listen_fd=listener.detach())
             deadline = time.monotonic() + _JOIN_SECONDS
@@ -74,3 +90,17 @@ class Rank:
                 f"the ranks did not all meet within {_JOIN_SECONDS} s ({error})",
                 "Check that the nodes reach one another by name, or set MASTER_ADDR to the first one's address.",
             ) from None
+
+
+ALONE = Rank()
+
+
+def _own_address() -> str:
+    """MASTER_ADDR is often left over from another machine, so it counts only if it leads to this one."""
+    if given := os.environ.get("MASTER_ADDR"):
+        try:
+            with socket.create_server((given, 0)):
+                return given
+        except OSError:
+            log.warning("MASTER_ADDR is %s, which is not the first rank's node, so it is ignored", given)
+    return socket.gethostname()

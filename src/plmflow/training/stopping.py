@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import ClassVar
 
 from plmflow.core.errors import PlmflowError
 
@@ -23,10 +24,24 @@ class Diverged(PlmflowError):
         return cls(run, cause, "The last good state is kept. Lower training.learning_rate.")
 
 
-class OutOfTime(PlmflowError):
+class Stopped(PlmflowError):
     """The run is saved, has made progress, and should go on in another job."""
 
-    exit_status = 75
+    rank_status: ClassVar[int]
+    reason: ClassVar[str]
+
+    @classmethod
+    def at(cls, run: object, step: int | None) -> "Stopped":
+        cause = f"{cls.reason}, {SAVED_AND_STOPPED}" + (f" at step {step}" if step else "")
+        return cls(run, cause, "Run the same command to go on.")
+
+
+class OutOfTime(Stopped):
+    rank_status, reason = 75, "out of time"
+
+
+class Terminated(Stopped):
+    rank_status, reason = 77, "stopped by a signal"
 
 
 @dataclass
@@ -41,8 +56,8 @@ class StopRequests:
         else:
             self.is_terminated = True
 
-    def is_out_of_time(self, step_seconds: float) -> bool:
-        return self.is_warned or (self.deadline is not None and time.time() + step_seconds >= self.deadline)
+    def is_out_of_time(self, seconds_needed: float) -> bool:
+        return self.is_warned or (self.deadline is not None and time.time() + seconds_needed >= self.deadline)
 
 
 @contextmanager

@@ -12,7 +12,6 @@ import torch
 
 from plmflow import __version__
 from plmflow.core.documents import write_document
-from plmflow.core.errors import PlmflowError
 from plmflow.core.messages import Progress
 from plmflow.training.course import Course
 from plmflow.training.device import describe
@@ -21,7 +20,8 @@ from plmflow.training.metrics import Metrics, spent_in
 from plmflow.training.ranks import Rank
 from plmflow.training.run import Trainable
 from plmflow.training.state import State
-from plmflow.training.stopping import SAVED_AND_STOPPED, Diverged, OutOfTime, StopRequests
+from plmflow.training.stopping import Diverged, OutOfTime, StopRequests, Terminated
+from plmflow.training.trackers import tracking
 
 log = logging.getLogger(__name__)
 
@@ -46,47 +46,44 @@ class Trainer:
         if not is_resumed:
             course.begin(self._step)
         self._metrics: Metrics | None = None
-        self._saved_at, self._step_seconds = time.monotonic(), 0.0
+        self._saved_at, self._step_seconds, self._save_seconds = time.monotonic(), 0.0, 0.0
 
     def finish(self, pause_at: int | None = None) -> None:
         """With `pause_at`, only up to that step, which then has a snapshot unless the run was past it already."""
         steps, first = self._run.steps, self._step
         last = pause_at or steps.stop
         log.info("training steps %d to %d on %d x %s", first + 1, last, self._rank.count, describe(self._device))
+        log.info("computing in %s", self._course.describe())
         progress = Progress("training", last - steps.start, first - steps.start)
         with ExitStack() as stack:
             if self._rank.is_first:
-                metrics = Metrics(self._folder, steps.start, first - steps.start, self._settings.trackers)
-                self._metrics = stack.enter_context(closing(metrics))
+                trackers = [stack.enter_context(tracking(of, self._folder, first)) for of in self._settings.trackers]
+                self._metrics = stack.enter_context(closing(Metrics(self._folder, first - steps.start, trackers)))
             self._step_ended = time.monotonic()
             for _, data in zip(range(first, last), self._course.data_from(first), strict=False):
                 loss, is_save_due, is_terminated, is_out_of_time = self._take_step(data)
                 progress.update(self._step - steps.start, f"step {self._step}, loss {loss:.3f}")
-                if self._rank.is_first and self._step % self._settings.snapshot_steps == 0:
-                    self._course.keep_snapshot(self._run.snapshot(self._step))
-                if self._step < last and (is_save_due or is_terminated or is_out_of_time):
-                    self._save()
-                    self._stop_if(is_terminated, is_out_of_time)
+                is_last, stops = self._step == last, is_terminated or is_out_of_time
+                has_snapshot = self._step % self._settings.snapshot_steps == 0 or self._step == pause_at
+                self._save(has_snapshot, with_state=is_last or is_save_due or stops)
+                if stops and not is_last:
+                    log.info("saving took %.1f s", self._save_seconds)
+                    raise (Terminated if is_terminated else OutOfTime).at(self._folder, self._step)
                 self._step_ended = time.monotonic()
-            self._save()
+            # A job that was killed right after its last save has taken no step.
             if self._rank.is_first and self._step == pause_at:
                 self._course.keep_snapshot(self._run.snapshot(self._step))
             if self._rank.is_first and self._step == steps.stop:
                 self._publish()
             self._wait_for_the_first_rank()
 
-    def _stop_if(self, is_terminated: bool, is_out_of_time: bool) -> None:
-        if is_terminated or is_out_of_time:
-            kind, cause = (PlmflowError, "stopped by a signal") if is_terminated else (OutOfTime, "out of time")
-            raise kind(
-                self._folder, f"{cause}, {SAVED_AND_STOPPED} at step {self._step}", "Run the same command to go on."
-            )
-
     def _take_step(self, data: object) -> tuple[float, bool, bool, bool]:
+        data_seconds = time.monotonic() - self._step_ended
         shares = self._course.accumulate(data)
         # Signals and clocks differ between ranks, so they vote, and all stop at the same step.
         is_save_due = time.monotonic() - self._saved_at >= 60 * self._settings.save_minutes
-        votes = [is_save_due, self._stop.is_terminated, self._stop.is_out_of_time(self._step_seconds)]
+        is_out_of_time = self._stop.is_out_of_time(self._step_seconds + self._save_seconds)
+        votes = [is_save_due, self._stop.is_terminated, is_out_of_time]
         *losses, saves, terminates, times_out = self._rank.sum(torch.cat([shares, shares.new_tensor(votes)])).tolist()
         if not math.isfinite(sum(losses)):
             raise Diverged.at(self._folder, "the loss is", self._step + 1)
@@ -97,20 +94,28 @@ class Trainer:
         self._step += 1
         self._course.after_step(self._step)
         self._step_seconds = time.monotonic() - self._step_ended
+        measured = self._course.measure(self._step)
         if self._metrics:
             row = {"loss": sum(losses), "learning_rate": learning_rate, "gradient_norm": gradient_norm}
-            self._metrics.write(
-                self._step, {**row, **self._course.metrics(self._step, data, losses, self._step_seconds)}
-            )
+            own = self._course.metrics(self._step, data, losses, self._step_seconds)
+            self._metrics.write(self._step, {**row, **own, **measured, "data_seconds": round(data_seconds, 4)})
         return sum(losses), saves > 0, terminates > 0, times_out > 0
 
-    def _save(self) -> None:
-        state = self._course.engine.state(self._step)
-        if self._metrics:
-            self._metrics.sync()
-            replace(state, method=self._course.own_state()).save(self._folder / STATE)
-        self._wait_for_the_first_rank()
-        self._saved_at = time.monotonic()
+    def _save(self, with_snapshot: bool, with_state: bool) -> None:
+        started = time.monotonic()
+        # The snapshot comes first, since a run that resumes from the state would not come back for it.
+        if with_snapshot and self._rank.is_first:
+            self._course.keep_snapshot(self._run.snapshot(self._step))
+        if with_state:
+            state = self._course.engine.state(self._step)
+            if self._metrics:
+                self._metrics.sync()
+                replace(state, method=self._course.own_state()).save(self._folder / STATE)
+            self._wait_for_the_first_rank()
+            self._saved_at = time.monotonic()
+            self._save_seconds = self._saved_at - started
+        if self._metrics and (with_snapshot or with_state):
+            self._metrics.record_save(self._step, time.monotonic() - started)
 
     def _wait_for_the_first_rank(self) -> None:
         """No rank may exit, and so have the others killed, while the first is still writing."""
@@ -123,4 +128,4 @@ class Trainer:
             self._folder / MANIFEST, "run", self._run.description() | self._course.publish(self._folder) | facts
         )
         if not self._run.keeps_state:
-            (self._folder / STATE).unlink()
+            (self._folder / STATE).unlink(missing_ok=True)

@@ -55,8 +55,6 @@ class LeakageTraining(TrainingConfig):
     """The peak rate."""
     clip_norm: float = Field(default=0.5, ge=0)
     """The largest gradient norm; 0 for no clipping."""
-    micro_batch_tokens: PositiveInt = 16_384
-    """Tokens in one forward pass, for the heads too. Lower it if memory runs out; it retrains nothing."""
     snapshot_steps: PositiveInt = 50_000
     """Weights are kept at every multiple of this step, and each of the control's gets a head."""
 

@@ -37,8 +37,8 @@ class TrainingConfig(Settings):
     """The largest gradient norm; 0 for no clipping."""
     mask_fraction: float = Field(default=0.15, gt=0, le=1)
     """The chance that a residue is chosen for prediction in training."""
-    micro_batch_tokens: PositiveInt = 32_768
-    """Tokens in one forward pass. Lower it if memory runs out; it retrains nothing."""
+    micro_batch_tokens: PositiveInt | None = None
+    """Tokens in one forward pass. By default, what fits the GPU. It is halved if memory runs out."""
     save_minutes: float = Field(default=15.0, ge=0)
     """How often a running job saves its state."""
     snapshot_steps: PositiveInt = 10_000

@@ -12,27 +12,31 @@ from plmflow.models.encoder import Encoder
 from plmflow.training.device import claim_device
 from plmflow.training.metrics import Row
 from plmflow.training.pretraining import Pretraining
-from plmflow.training.ranks import Rank
+from plmflow.training.ranks import ALONE, Rank
 from plmflow.training.run import Run
-from plmflow.training.stopping import StopRequests
+from plmflow.training.stopping import Stopped, StopRequests
 from plmflow.training.trainer import Trainer
 
 
-def train_as_rank(order: Order, stop: StopRequests, rank: Rank | None = None) -> None:
-    rank = rank or Rank()
+def train_as_rank(order: Order, stop: StopRequests, rank: Rank = ALONE) -> None:
     device = claim_device(order.allocation, rank.local_number)
     order.run.folder.mkdir(exist_ok=True)
     course = resolve_name(order.course)(order, device, rank)
     collect_as_usual()
-    Trainer(order.run, course, device, rank, stop).finish(order.pause_at)
+    try:
+        Trainer(order.run, course, device, rank, stop).finish(order.pause_at)
+    except Stopped:
+        rank.leave()
+        raise
+    rank.leave()
 
 
-def pretraining(order: Order, device: torch.device, rank: Rank) -> Pretraining:
+def pretraining(order: Order, device: torch.device, rank: Rank, kind: type[Pretraining] = Pretraining) -> Pretraining:
     def monitor(model: Encoder) -> Row:
         assert order.validation
         folder, seed = order.validation
-        measured = validate(model, ValidationSet(folder).sequences(), seed, device)
+        measured = validate(model, ValidationSet(folder).sequences(), seed, device, rank)
         return {f"validation/{name}": measured[name] for name in ("perplexity", "accuracy")}
 
     assert isinstance(order.run, Run)
-    return Pretraining(order.run, device, rank, monitor if order.validation else None)
+    return kind(order.run, device, rank, monitor if order.validation else None)

@@ -1,0 +1,82 @@
+"""How a transformer block is computed: its attention kernel, its precision, and whether it is compiled."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from plmflow.models.packing import Packed
+
+Attend = Callable[[Packed, Tensor, Tensor, Tensor], Tensor]
+# The cosines and the signed sines of every token's rotary angles.
+Rotation = tuple[Tensor, Tensor]
+
+# Each size of micro-batch is compiled once, with and without gradients. torch's own limit is 8.
+_MOST_COMPILATIONS = 256
+
+
+class Block(nn.Module):
+    """The two halves of a block, before and after attention. Each treats every token alone."""
+
+    @abstractmethod
+    def project(self, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Queries, keys and values, each (tokens, heads, head width), with rotary pairs half a head apart.
+
+        They are three products: the backward pass of a fused one spends a twentieth of a step joining its gradients.
+        """
+
+    @abstractmethod
+    def finish(self, hidden: Tensor, attended: Tensor) -> Tensor:
+        """Both residual branches."""
+
+
+def _attention(block: Block, hidden: Tensor, rotation: Rotation, packed: Packed, attend: Attend) -> Tensor:
+    queries, keys, values = block.project(hidden)
+    cosines, sines = rotation
+
+    def rotate(heads: Tensor) -> Tensor:
+        exact = heads.float()
+        return (exact * cosines + exact.roll(exact.shape[-1] // 2, -1) * sines).to(heads.dtype)
+
+    return attend(packed, rotate(queries), rotate(keys), values).flatten(1)
+
+
+def _whole_block(block: Block, hidden: Tensor, rotation: Rotation, packed: Packed, attend: Attend) -> Tensor:
+    return block.finish(hidden, _attention(block, hidden, rotation, packed, attend))
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """Every choice gives the same numbers, within rounding."""
+
+    attend: Attend = Packed.attend_plainly
+    in_bf16: bool = False
+    """Of matrix products. Weights, gradients, norms and the residual stream stay in fp32."""
+    attention: Callable[[Block, Tensor, Rotation, Packed, Attend], Tensor] = _attention
+    whole_block: Callable[[Block, Tensor, Rotation, Packed, Attend], Tensor] = _whole_block
+
+    @property
+    def is_flash(self) -> bool:
+        return self.attend is Packed.attend_in_one_kernel
+
+    @property
+    def is_compiled(self) -> bool:
+        return self.whole_block is not _whole_block
+
+    def compiled(self) -> "Kernels":
+        """One graph for each block and token count, which costs the host far less than shapes that may vary."""
+        settings = torch._dynamo.config
+        settings.recompile_limit = max(settings.recompile_limit, _MOST_COMPILATIONS)
+        return replace(
+            self,
+            # Plain attention loops over the proteins' lengths, so it stays out of the graph.
+            attend=self.attend if self.is_flash else torch.compiler.disable(self.attend),
+            attention=torch.compile(_attention, dynamic=False, fullgraph=self.is_flash),
+            whole_block=torch.compile(_whole_block, dynamic=False, fullgraph=self.is_flash),
+        )
+
+    def __str__(self) -> str:
+        words = ["bf16" if self.in_bf16 else "fp32", "FlashAttention" if self.is_flash else "plain attention"]
+        return ", ".join(words + ["compiled"] * self.is_compiled)
