@@ -1,4 +1,4 @@
-# TORCH=cpu or TORCH=cuda picks torch's build. The default is CUDA where this machine or its Slurm has GPUs.
+# TORCH=cpu, cuda or cuda12 picks torch's build. The default is CUDA where this machine or its Slurm has GPUs.
 TORCH ?=
 PYTHON ?= python3
 DEMO_RESULT := results/copep/2024/replay.json

@@ -52,12 +52,13 @@ benchmarks:
 references:
   amplify_1m: chandar-lab/AMPLIFY_120M_base
 
-# The paper does not name its releases before 2015. These are outside the ledger, and change no multiplicity.
+# The paper does not name its releases before 2015. Of those years UniProt keeps only each January's, so a year
+# is represented by the one that follows it. These are outside the ledger, and change no multiplicity.
 datasets:
-  "2011": {release: "2011_12"}
-  "2012": {release: "2012_11"}
-  "2013": {release: "2013_12"}
-  "2014": {release: "2014_11"}
+  "2011": {release: "2012_01"}
+  "2012": {release: "2013_01"}
+  "2013": {release: "2014_01"}
+  "2014": {release: "2015_01"}
   # The leakage paper's control has 50 million sequences. It names no release, and this one's size is unconfirmed.
   uniref50: {release: "2021_01", database: uniref50}
 

@@ -2,8 +2,8 @@
 channels:
   - conda-forge
   - bioconda
-  - nodefaults
 dependencies:
-  - blast >=2.12
-  - hmmer >=3.3
-  - mmseqs2 >=14
+  - blast >=2.12,<3
+  - hmmer >=3.3,<4
+  # From version 20, MMseqs2 clusters by another algorithm.
+  - mmseqs2 >=14,<20

@@ -11,6 +11,8 @@ have() {
 
 if [[ ${1:-} == tests ]]; then
     have phmmer || debian_install hmmer || true
+    # For torch.compile, and for the test cluster's way of signalling.
+    have cc g++ || debian_install g++ python3-dev || true
     have chromium || have chromium-browser || debian_install chromium || true
     PATH=$PATH:/usr/sbin
     have slurmctld slurmd sbatch munged || debian_install slurm-wlm munge ||

@@ -8,8 +8,8 @@ python=${PYTHON:-python3}
 stamp=.venv/plmflow-installed
 # Once chosen, the build stays until TORCH names the other.
 build=${TORCH:-$(cut -d' ' -f1 "$stamp" 2>/dev/null || scripts/torch-build.sh)}
-if [[ $build != cpu && $build != cuda ]]; then
-    echo "TORCH is '$build'. Use TORCH=cpu or TORCH=cuda." >&2
+if [[ $build != cpu && $build != cuda && $build != cuda12 ]]; then
+    echo "TORCH is '$build'. Use TORCH=cpu, TORCH=cuda or TORCH=cuda12." >&2
     exit 2
 fi
 wanted="$build $(cat pyproject.toml constraints.txt src/plmflow/__init__.py | cksum) $PWD"
@@ -32,8 +32,9 @@ if [[ $build == cuda || $(uname) != Linux ]]; then
     "${pip[@]}" "torch===$torch"
 else
     # A site's own index or wheel folder first, then PyTorch's.
-    "${pip[@]}" "torch==$torch+cpu" 2>/dev/null ||
-        "${pip[@]}" "torch==$torch+cpu" --extra-index-url https://download.pytorch.org/whl/cpu
+    variant=${build/cuda12/cu126}
+    "${pip[@]}" "torch==$torch+$variant" 2>/dev/null ||
+        "${pip[@]}" "torch==$torch+$variant" --extra-index-url "https://download.pytorch.org/whl/$variant"
 fi
 "${pip[@]}" --editable '.[train,dev]'
 echo "$wanted" >"$stamp"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from plmflow.core.atomic import locked
+from plmflow.core.locks import locked
 
 from support.workdir import Workdir
 

@@ -1,19 +1,17 @@
 """What the Snakefile's rules ask of the plan."""
 
 import logging
-import os
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from snakemake.io import IOFile, ancient
 
-from plmflow.core import paths, slurm
-from plmflow.core.atomic import is_locked, locked, write_if_changed
+from plmflow.core import paths
+from plmflow.core.atomic import write_if_changed
 from plmflow.core.errors import PlmflowError
 from plmflow.core.messages import ERROR_PREFIX, WARNING_PREFIX, show_messages
 from plmflow.core.settings import overrides_as_typed
@@ -21,11 +19,13 @@ from plmflow.dag import nodes
 from plmflow.dag.descriptions import describe
 from plmflow.dag.editions import edition_for, first_edition_of, use_latest_edition
 from plmflow.dag.plan import Plan
-from plmflow.dag.resources import Resources, read_resources
+from plmflow.dag.resources import read_resources
 from plmflow.dag.study import Study
 from plmflow.dag.targets import listed_jobs
 from plmflow.dag.upkeep import drop_false_receipts, require_nothing_set_aside, require_sources
 from plmflow.oversight.capacity import require_capacity
+from plmflow.oversight.checks import require_packages
+from plmflow.submission.bridge import Bridge
 
 log = logging.getLogger(__name__)
 
@@ -36,15 +36,10 @@ Workflow = Any
 
 class Rules:
     def __init__(self, overrides: Mapping[str, Any], workflow: Workflow) -> None:
-        self._workflow, self._held = workflow, ExitStack()
+        self._workflow, self._bridge = workflow, Bridge(workflow, "plmflow.jobs")
         is_main_process, flags = workflow.is_main_process, workflow.config_settings
         self._started = time.time()
         show_messages()
-        # Not params, a change in which would rerun every job.
-        os.environ.update(PLMFLOW_PYTHON=sys.executable, PLMFLOW_SUBMITTED=str(int(not is_main_process)))
-        if not is_main_process:
-            # Slurm's warning signal reaches every process of a job, and would kill this one before the trainer saves.
-            signal.signal(signal.SIGUSR1, lambda *_: None)
         with _ending_on_errors():
             if is_main_process and flags.configfiles:
                 overrides = overrides_as_typed(flags.configfiles, flags.config)
@@ -53,17 +48,16 @@ class Rules:
             self._resources = read_resources(nodes.rules_of())
             if is_main_process:
                 study.freeze()
-                if "SLURM_CONF" in os.environ:
-                    os.environ[slurm.SAVED_CONF] = os.environ["SLURM_CONF"]
                 drop_false_receipts(self.plan)
+
+    @property
+    def job_command(self) -> str:
+        return self._bridge.job_command
 
     def for_rule(self, name: str, pattern: str | None = None) -> "Rule":
         output = pattern or f"{paths.RECEIPTS}/{name}/{{job}}.json"
-        overrides = self._workflow.resource_settings.overwrite_resources.get(name, {}).items()
-        site = {key: _constant(resource, name) for key, resource in overrides if key in ("nodes", "gpu", "gpu_model")}
-        if isinstance(gpus := site.get("gpu"), int):
-            self._resources[name] = self._resources[name].model_copy(update={"gpu": gpus})
-        return Rule(output, self._resources[name], site, self.plan, self._workflow)
+        self._resources[name], for_snakemake = self._bridge.resources_of(name, self._resources[name])
+        return Rule(output, self._resources[name].threads, for_snakemake, self.plan, self._workflow)
 
     def group(self, name: str) -> list[str]:
         return [str(job.output) for job in self.plan.groups()[name]]
@@ -88,9 +82,8 @@ class Rules:
         jobs = {self.plan.jobs[output] for output in outputs if output in self.plan.jobs}
         with _ending_on_errors():
             require_capacity(self.plan, jobs, self._resources, self._workflow.local_exec)
-        # Unlike Snakemake's own lock, this one dies with the process, so `plmflow resume` can tell.
-        if not is_locked(paths.RECEIPTS):
-            self._held.enter_context(locked(paths.RECEIPTS))
+            require_packages(jobs, self.plan.study.config)
+        self._bridge.start(holding=paths.RECEIPTS)
         _drop_default_rate_limit(self._workflow.scheduler)
 
     def hint_at_targets(self) -> None:
@@ -130,11 +123,6 @@ def _drop_default_rate_limit(scheduler: Any) -> None:
         scheduler.job_rate_limiter = None
 
 
-def _constant(resource: Any, rule: str) -> object:
-    """Snakemake keeps a profile's value as an expression. These few may not depend on the job."""
-    return resource.evaluate(wildcards=None, input=None, attempt=1, threads=1, rulename=rule, async_run=None).value
-
-
 @contextmanager
 def _ending_on_errors() -> Iterator[None]:
     """Snakemake would show an exception with its traceback."""
@@ -146,11 +134,8 @@ def _ending_on_errors() -> Iterator[None]:
 
 
 class Rule:
-    def __init__(
-        self, output: str, resources: Resources, site: Mapping[str, Any], plan: Plan, workflow: Workflow
-    ) -> None:
-        self.output, self.threads = output, resources.threads
-        self.resources = resources.for_snakemake(site)
+    def __init__(self, output: str, threads: int, resources: Mapping[str, Any], plan: Plan, workflow: Workflow) -> None:
+        self.output, self.threads, self.resources = output, threads, resources
         self.log = str(nodes.log_of(Path(output)))
         self._plan, self._workflow = plan, workflow
 

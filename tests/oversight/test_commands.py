@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from plmflow.core.atomic import locked
 from plmflow.core.config import ModelConfig
 from plmflow.core.errors import PlmflowError
+from plmflow.core.locks import locked
 from plmflow.dag import study as study_module
 from plmflow.dag.editions import edition_for, use_latest_edition
 from plmflow.dag.nodes import log_of

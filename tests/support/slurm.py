@@ -1,4 +1,8 @@
-"""A real Slurm on loopback: a private munged, a controller, and two nodes with two stand-in GPUs each."""
+"""A real Slurm on loopback: a private munged, a controller, and two nodes with two stand-in GPUs each.
+
+It gives a job nothing that a site would not. It is found only through SLURM_CONF, signals only a step's task, and
+kills a job that outgrows its memory.
+"""
 
 import getpass
 import os
@@ -15,6 +19,13 @@ import pytest
 
 NODES = ("n1", "n2")
 
+# Slurm's default tracking, by cgroup, sends SIGKILL to every process of a step and any other signal to its task alone.
+# Tracking by process group needs no control of the machine, and with this in the daemons it does the same.
+_SIGNAL_ONLY_THE_TASK = """
+#include <signal.h>
+int killpg(pid_t task, int number) { return kill(number == SIGKILL || number == 0 ? -task : task, number); }
+"""
+
 
 def _program(name):
     found = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")
@@ -30,7 +41,7 @@ def _free_ports(count):
         return [listener.getsockname()[1] for listener in listeners]
 
 
-def _write_config(root):
+def _write_config(root, changes):
     controller_port, *node_ports = _free_ports(1 + len(NODES))
     host = socket.gethostname().partition(".")[0]
     settings = {
@@ -45,19 +56,24 @@ def _write_config(root):
         "SlurmdSpoolDir": root / "spool-%n",
         "SlurmctldPidFile": root / "controller.pid",
         "SlurmdPidFile": root / "%n.pid",
-        "ProctrackType": "proctrack/linuxproc",
+        "ProctrackType": "proctrack/pgid",
         "TaskPlugin": "task/none",
-        "JobAcctGatherType": "jobacct_gather/none",
+        "JobAcctGatherType": "jobacct_gather/linux",
+        "JobAcctGatherParams": "OverMemoryKill",
+        "JobAcctGatherFrequency": "task=5",
         "MpiDefault": "none",
         "MailProg": "/bin/true",
         "SlurmdParameters": "config_overrides",
         "SelectType": "select/cons_tres",
         "SelectTypeParameters": "CR_CPU_Memory",
         "SchedulerParameters": "batch_sched_delay=0,sched_interval=1",
+        # So that a test can look at all the jobs that it ran.
         "MinJobAge": 3600,
+        "PreemptType": "preempt/partition_prio",
+        "PreemptMode": "REQUEUE",
         "GresTypes": "gpu",
     }
-    lines = [f"{key}={value}" for key, value in settings.items()]
+    lines = [f"{key}={value}" for key, value in (settings | changes).items()]
     devices = []
     for name, port in zip(NODES, node_ports, strict=True):
         lines.append(
@@ -79,21 +95,20 @@ def wait_until(condition, seconds=60):
 
 
 @contextmanager
-def running_slurm():
+def running_slurm(**settings):
     """Gives the environment in which Slurm's commands reach this cluster."""
-    munged, controller, node, srun = map(_program, ("munged", "slurmctld", "slurmd", "srun"))
+    munged, controller, node, compiler = map(_program, ("munged", "slurmctld", "slurmd", "cc"))
     with tempfile.TemporaryDirectory(prefix="slurm-") as folder, ExitStack() as stack:
         root = Path(folder)
-        _write_config(root)
-        # Snakemake's job-step plugin drops SLURM_CONF before it calls srun.
-        (root / "bin").mkdir()
-        (root / "bin/srun").write_text(f'#!/bin/sh\nSLURM_CONF={root}/slurm.conf exec {srun} "$@"\n')
-        (root / "bin/srun").chmod(0o755)
-        env = {"SLURM_CONF": str(root / "slurm.conf"), "PATH": f"{root}/bin:{os.environ['PATH']}"}
+        _write_config(root, settings)
+        env = {"SLURM_CONF": str(root / "slurm.conf")}
         log = stack.enter_context((root / "daemons.log").open("w"))
 
-        def start(*command):
-            daemon = subprocess.Popen(command, env=os.environ | env, stdout=log, stderr=log)
+        build = [compiler, "-shared", "-fPIC", "-o", root / "signals.so", "-x", "c", "-"]
+        subprocess.run(build, input=_SIGNAL_ONLY_THE_TASK, text=True, check=True)
+
+        def start(*command, **own):
+            daemon = subprocess.Popen(command, env={"PATH": "/usr/bin:/bin"} | env | own, stdout=log, stderr=log)
             stack.callback(daemon.wait, 60)
             stack.callback(daemon.terminate)
 
@@ -107,7 +122,7 @@ def running_slurm():
         wait_until((root / "munge.socket").exists)
         start(controller, "-D")
         for name in NODES:
-            start(node, "-D", "-N", name)
+            start(node, "-D", "-N", name, LD_PRELOAD=str(root / "signals.so"))
         try:
             wait_until(lambda: ask("sinfo", "-hN", "-o", "%t") == ["idle"] * len(NODES))
         except AssertionError:
@@ -115,5 +130,5 @@ def running_slurm():
         try:
             yield env
         finally:
-            ask("scancel", "--partition=main")
+            ask("scancel", "--me")
             wait_until(lambda: not ask("squeue", "-h"))

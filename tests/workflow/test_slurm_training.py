@@ -2,11 +2,15 @@
 
 import json
 import os
+import shutil
+import signal
 import subprocess
+from pathlib import Path
 
+import psutil
 import pytest
 
-from plmflow.training.state import State
+from plmflow.training.files import saved_step_in
 
 from support.data import protein
 from support.slurm import running_slurm, wait_until
@@ -41,6 +45,24 @@ def steps_logged(workdir):
 
 def jobs_of(workdir, slurm):
     return workdir.run("scontrol", "--oneliner", "show", "jobs", env=slurm).stdout.splitlines()
+
+
+def saved_step(workdir):
+    return saved_step_in(next(workdir.path.glob("results/store/runs/[!.]*")))
+
+
+def processes_of(workdir):
+    """The task of the job's step, and the process that trains."""
+    here = [of for of in psutil.process_iter(["cwd", "cmdline"]) if of.info["cwd"] == str(workdir.path)]
+    (trainer,) = (of for of in here if "plmflow.jobs" in of.info["cmdline"])
+    task = next(of for of in trainer.parents() if of.parent().name() == "slurmstepd")
+    assert "batch" not in " ".join(task.parent().cmdline())
+    return task, trainer
+
+
+def has_pending(process, number):
+    mask = Path(f"/proc/{process.pid}/status").read_text().partition("ShdPnd:")[2].split()[0]
+    return int(mask, 16) >> (number - 1) & 1
 
 
 def start_snakemake(workdir, slurm, job):
@@ -100,19 +122,73 @@ def test_several_gpus_get_one_launcher_on_each_node(workdir, slurm, resources, t
 def test_a_warning_requeues_and_a_cancellation_saves(workdir, slurm, nodes):
     job = prepare(workdir, 10**6, f"set-resources:\n  stable: {{nodes: {nodes}}}\n")
 
-    def saved_step():
-        return State.load(next(workdir.path.glob("results/store/runs/*/state.safetensors"))).step
-
     with start_snakemake(workdir, slurm, job) as snakemake:
         try:
             wait_until(lambda: steps_logged(workdir), 200)
             workdir.run("scancel", "--signal=USR1", "1", env=slurm)
             wait_until(lambda: "Restarts=1" in jobs_of(workdir, slurm)[0])
-            warned_at = saved_step()
+            warned_at = saved_step(workdir)
             wait_until(lambda: len(steps_logged(workdir)) > warned_at, 200)
         finally:
             workdir.run("scancel", "1", env=slurm)
         wait_until(lambda: "JobState=CANCELLED" in jobs_of(workdir, slurm)[0])
         snakemake.kill()
-    assert saved_step() > warned_at
-    assert steps_logged(workdir) == list(range(1, saved_step() + 1))
+    assert saved_step(workdir) > warned_at
+    assert steps_logged(workdir) == list(range(1, saved_step(workdir) + 1))
+    assert "JobState=CANCELLED" in jobs_of(workdir, slurm)[0]
+
+
+def test_signals_to_the_task_and_a_preemption_each_save_within_a_step_and_change_no_weight(workdir, slurm, tmp_path):
+    job = prepare(workdir, 900)
+    undisturbed = workdir.copy(tmp_path / "undisturbed")
+    workdir.run("scontrol", "create", "PartitionName=urgent", "Nodes=ALL", "PriorityTier=9", env=slurm)
+    preempt = ["sbatch", "--partition=urgent", "--nodes=2", "--exclusive", "--mem=100", "-o/dev/null", "--wrap=true"]
+    with start_snakemake(workdir, slurm, job) as snakemake:
+        try:
+            for restarts, number in enumerate([signal.SIGTERM, signal.SIGUSR1, None], start=1):
+                before = len(steps_logged(workdir))
+                wait_until(lambda before=before: len(steps_logged(workdir)) > before, 200)
+                task, trainer = processes_of(workdir)
+                # Held still, so that the step at which the signal arrives is known.
+                trainer.suspend()
+                wait_until(lambda trainer=trainer: trainer.status() == psutil.STATUS_STOPPED)
+                reached = len(steps_logged(workdir))
+                task.send_signal(number) if number else workdir.run(*preempt, env=slurm)
+                wait_until(lambda trainer=trainer, number=number: has_pending(trainer, number or signal.SIGTERM))
+                trainer.resume()
+                trainer.wait(60)
+                assert reached < saved_step(workdir) == len(steps_logged(workdir)) <= reached + 2
+                assert f"Restarts={restarts}" in jobs_of(workdir, slurm)[0]
+            assert snakemake.wait(300) == 0, (workdir.path / "snakemake.log").read_text()
+        finally:
+            snakemake.kill()
+    undisturbed.run("python", "-m", "plmflow.jobs", job.output)
+    states = [next(of.path.glob("results/store/runs/*/state.safetensors")) for of in (workdir, undisturbed)]
+    assert states[0].read_bytes() == states[1].read_bytes()
+
+
+def test_a_search_that_outlasts_its_limit_carries_on_by_itself(workdir, slurm):
+    """From within a Slurm job, too, where the plugin drops SLURM_CONF; and with the command not passed as a script."""
+    # Here too the first job is slowed down, after the first of its four shards.
+    (workdir.path / "sitecustomize.py").write_text(
+        "import os, sys, time\n"
+        "if 'plmflow.jobs' in sys.orig_argv:\n"
+        "    from plmflow.homology import hit_store\n"
+        "    shards = hit_store._shards\n"
+        "    def slow(batches, _):\n"
+        "        for shard in shards((batch[at : at + 5] for batch in batches for at in range(0, 20, 5)), 1):\n"
+        "            yield shard\n"
+        "            time.sleep(0 if os.environ.get('SLURM_RESTART_COUNT') else 600)\n"
+        "    hit_store._shards = slow\n"
+    )
+    prepare(workdir, 3, "set-resources:\n  decontaminate: {runtime: 1}\n")
+    profile = workdir.path / "slurm/config.yaml"
+    profile.write_text(profile.read_text().replace("slurm-pass-command-as-script: true", ""))
+    search = current_plan().searches["1"]
+    shutil.rmtree(search.folder())
+    env = slurm | {"PYTHONPATH": str(workdir.path)}
+    inside = ["sbatch", "--wait", "--mem=1000", "--output=outer.log", "--wrap"]
+    workdir.run(*inside, f"snakemake --profile slurm {search.output}", env=env, timeout=300)
+    _, record = jobs_of(workdir, slurm)
+    assert "Restarts=1" in record and "JobState=COMPLETED" in record
+    assert len(workdir.json(search.folder() / "hits.json")["files"]) == 4

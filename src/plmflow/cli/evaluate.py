@@ -9,12 +9,18 @@ from pathlib import Path
 import pyarrow as pa
 
 from plmflow.cli.flags import allocation_from
-from plmflow.core.atomic import lock_file, locked
 from plmflow.core.config import ValidationConfig
-from plmflow.core.config.benchmarks import BENCHMARK_NAMES, BenchmarksConfig, PeerConfig, ProteinGymConfig
+from plmflow.core.config.benchmarks import (
+    BENCHMARK_NAMES,
+    BenchmarksConfig,
+    FastBenchmarkConfig,
+    PeerConfig,
+    ProteinGymConfig,
+)
 from plmflow.core.digest import name_of_set
 from plmflow.core.documents import Document, write_document
 from plmflow.core.errors import InputError
+from plmflow.core.locks import lock_file, locked
 from plmflow.corpus.validation_set import distinct_sequences
 from plmflow.evaluation.benchmark_data import BenchmarkData
 from plmflow.evaluation.benchmarks import evaluate, read_benchmark
@@ -60,7 +66,9 @@ def _check_flags(arguments: Namespace) -> None:
 def _result(arguments: Namespace, work: Path) -> Document:
     allocation = with_any_gpu(allocation_from(arguments))
     config = BenchmarksConfig(
-        proteingym=ProteinGymConfig(msa_crop=not arguments.no_msa_crop), peer=PeerConfig(regime=arguments.regime)
+        proteingym=ProteinGymConfig(msa_crop=not arguments.no_msa_crop, precision=arguments.precision),
+        peer=PeerConfig(regime=arguments.regime, precision=arguments.precision),
+        dgeb=FastBenchmarkConfig(precision=arguments.precision),
     )
     # Everything is read first, so that bad input is refused before hours of scoring.
     records = list(SourceReader([arguments.validation], whole_headers=True)) if arguments.validation else []
@@ -79,7 +87,11 @@ def _result(arguments: Namespace, work: Path) -> Document:
     provenance = {
         "simulated": simulated,
         "inputs": inputs,
-        "settings": {"model": read_config(checkpoint).shape(), "validation_seed": _SEED},
+        "settings": {
+            "model": read_config(checkpoint).shape(),
+            "validation_seed": _SEED,
+            "validation_precision": "fp32",
+        },
         "tools": {name: version(name) for name in ("plmflow", "torch")},
     }
     return {"checkpoint": arguments.model, "simulated": simulated, **blocks, "provenance": provenance}

@@ -9,6 +9,7 @@ from plmflow import __version__
 from plmflow.core import paths
 from plmflow.core.config import Database, HomologyConfig, SetName, SplitSettings
 from plmflow.core.config.benchmarks import Regime
+from plmflow.core.config.values import Precision
 
 # Makes a command's parser, from its name and its summary.
 Command = Callable[[str, str], argparse.ArgumentParser]
@@ -42,13 +43,17 @@ def _add_running(command: Command) -> None:
     init.add_argument("--releases", type=Path, metavar="TSV", help="a table with the columns year, release, source")
     init.add_argument("--validation", metavar="FASTA", help="the validation proteins, as a path or a URL")
 
-    plan = command("plan", "estimate the jobs, downloads, disk, CPU-hours and GPU-hours that are still needed")
+    plan = command("plan", "estimate the disk, GPU-hours and days still needed, and show what Slurm is asked for")
     plan.add_argument("targets", nargs="*", metavar="TARGET", help="as for snakemake")
     status = command("status", "show each unfinished job's progress, and why any failed")
     for parser in (plan, status):
         parser.add_argument("--config", nargs="+", default=[], metavar="KEY=VALUE", help="as for snakemake")
     doctor = command("doctor", "check the programs, GPUs, Slurm, disk and sources, and exit with 3 if any is lacking")
     doctor.add_argument("--offline", action="store_true", help="ask no server")
+    for parser in (plan, doctor):
+        parser.add_argument("--profile", metavar="P", help="the cluster's Snakemake profile. Default: slurm")
+    rehearse = command("rehearse", "try the study's training and searches on stand-in data, before any download")
+    rehearse.add_argument("--profile", metavar="P", help="as for snakemake. Without it, the jobs run on this machine")
     gc = command("gc", "list the corpora, which can be rebuilt, and the runs that nothing refers to")
     gc.add_argument("--delete", action="store_true", help="delete the corpora and unfinished drafts")
     gc.add_argument(
@@ -112,6 +117,13 @@ def _add_scoring(command: Command) -> None:
     score = command("score", "add a model's score to a table of mutants, on standard output")
     for parser in (evaluate, score):
         parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder, or a name on the Hugging Face hub")
+        parser.add_argument(
+            "--precision",
+            choices=get_args(Precision),
+            default="fp32",
+            help="bf16 is 4 to 6 times as fast on a GPU, and moves scores slightly. Perplexity is always in fp32. "
+            "Default: fp32",
+        )
 
     evaluate.add_argument("--out", type=Path, required=True, metavar="JSON")
     evaluate.add_argument("--validation", type=Path, metavar="FASTA", help="proteins for perplexity and accuracy")

@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> None:
     from plmflow.evaluation.marginals import MaskedMarginals
     from plmflow.training.device import with_any_gpu
 
-    model = load_for_inference(checkpoint, with_any_gpu(allocation))
+    model = load_for_inference(checkpoint, with_any_gpu(allocation), arguments.precision)
     scores = MaskedMarginals(model).score(sequence, mutants.as_table(listed))
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow([*map(inert, _own_columns(sheet)), _SCORE])

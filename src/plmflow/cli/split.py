@@ -8,11 +8,12 @@ from pathlib import Path
 
 from plmflow.cli.flags import allocation_from, settings_from
 from plmflow.core.allocation import Allocation
-from plmflow.core.atomic import locked, replacing
+from plmflow.core.atomic import replacing
 from plmflow.core.checksums import checksum_of
 from plmflow.core.config import SplitSettings
 from plmflow.core.documents import write_document
 from plmflow.core.errors import InputError
+from plmflow.core.locks import locked
 from plmflow.homology.cascade import Cascade
 from plmflow.homology.programs import require_program
 from plmflow.sources.expectations import Expectations

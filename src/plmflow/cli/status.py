@@ -6,30 +6,35 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from plmflow.cli.flags import overrides_from
-from plmflow.core import paths
-from plmflow.core.atomic import is_locked
 from plmflow.dag.descriptions import describe
 from plmflow.dag.nodes import Job, Stable
 from plmflow.dag.plan import Plan
 from plmflow.dag.study import Study
+from plmflow.oversight.activity import Activity
 from plmflow.oversight.pending import is_done, jobs_named, still_needed
 from plmflow.oversight.progress import JobProgress, progress_of
 
-_KILLED = "it left no message, so it was killed (by memory, time or by hand) or is back in the queue"
+_KILLED = "it left no message, so it was killed: by memory, by time or by hand"
 
 
 def run(arguments: Namespace) -> None:
-    plan, is_running = Plan(Study.load(overrides_from(arguments))), is_locked(paths.RECEIPTS)
+    plan, activity = Plan(Study.load(overrides_from(arguments))), Activity.now()
     jobs = list(dict.fromkeys(plan.jobs.values()))
     trained = sum(isinstance(job, Stable) and is_done(job) for job in jobs)
     left = len(still_needed(plan, jobs_named(plan, [])))
-    print(f"Snakemake is {'running' if is_running else 'not running'} here.")
-    if not is_running and any(Path(".snakemake/locks").glob("*")):
+    print(f"Snakemake is {'running' if activity.has_snakemake else 'not running'} here.")
+    if not activity.has_snakemake and any(Path(".snakemake/locks").glob("*")):
         print("It was killed, and left its lock. To go on, put 'plmflow resume' in place of 'snakemake'.")
+    for holder in {holder.host: holder for holder in activity.doubted}.values():
+        print("Counted as running: {}. {}".format(*holder.doubt()))
+    if activity.slurm_error:
+        print(f"Jobs may be queued that are not shown as such. {activity.slurm_error}")
+    elif activity.submitted:
+        print(f"Slurm has {len(activity.submitted)} jobs from here.")
     print(f"{trained} training jobs are finished. Plain snakemake has {left} jobs left.")
     for job in jobs:
         is_over = job.output.exists() and (not job.log.exists() or is_done(job) or _is_older(job))
-        if not is_over and (progress := progress_of(job, is_running)):
+        if not is_over and (progress := progress_of(job, activity)):
             print(f"\n{progress.state}: {describe(plan, job)}", *_details(progress), f"log: {job.log}", sep="\n  ")
 
 
@@ -48,7 +53,7 @@ def _details(progress: JobProgress) -> Iterator[str]:
             yield f"last checkpoint: step {progress.saved_step:,}, {when:%Y-%m-%d %H:%M}"
         else:
             yield "last checkpoint: none yet"
-    if progress.state != "running":
+    if progress.state in ("failed", "stopped"):
         yield f"cause: {progress.message or _KILLED}"
     elif progress.step is None and progress.message:
         yield progress.message

@@ -3,12 +3,28 @@
 import csv
 import sys
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from plmflow.core.errors import PlmflowError
+
+if TYPE_CHECKING:
+    from plmflow.oversight.checks import Finding
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     writer = csv.writer(sys.stdout, delimiter="\t", lineterminator="\n")
     writer.writerow(header)
     writer.writerows(rows)
+
+
+def print_findings(findings: Iterable["Finding"], place: str) -> None:
+    """Each as soon as it is known. If any is a failure, so is the command."""
+    failures = 0
+    for finding in findings:
+        print(finding, flush=True)
+        failures += finding.verdict == "FAIL"
+    if failures:
+        raise PlmflowError(place, f"{failures} of the checks failed", "Each has its remedy above.")
 
 
 def print_aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

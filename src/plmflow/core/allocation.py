@@ -20,6 +20,11 @@ class Allocation:
     """False inside an allocation that the user made for something else, which is not ours to requeue."""
 
     @property
+    def slurm_job(self) -> str | None:
+        """The number of the job that may be requeued."""
+        return os.environ.get("SLURM_JOB_ID") if self.is_own_slurm_job else None
+
+    @property
     def ranks_per_node(self) -> int:
         return self.gpus // self.nodes or self.cpu_ranks
 

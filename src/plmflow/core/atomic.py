@@ -1,8 +1,5 @@
 """Writes that are seen whole or not at all, even after a kill or a full disk."""
 
-import errno
-import fcntl
-import logging
 import os
 import shutil
 import uuid
@@ -10,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-log = logging.getLogger(__name__)
+from plmflow.core.locks import locked
 
 
 @contextmanager
@@ -80,36 +77,6 @@ def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
             _flush(folder.parent)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[int]:
-    """Be the only writer of `folder`. Gives the lock's descriptor; the system releases it if its holders die."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with lock_file(folder).open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            log.info("waiting for another job that is writing %s", folder)
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        except OSError as error:
-            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
-                raise
-            log.warning("this file system has no locks; do not run two jobs that write %s at once", folder)
-        yield lock.fileno()
-
-
-def lock_file(folder: Path) -> Path:
-    return folder.with_name(f".{folder.name}.lock")
-
-
-def is_locked(folder: Path) -> bool:
-    try:
-        with lock_file(folder).open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
 
 
 def _new_draft_of(path: Path) -> Path:

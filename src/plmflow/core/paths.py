@@ -8,6 +8,9 @@ DOWNLOADS = Path("resources/downloads")
 LOGS = Path("logs")
 RESULTS = Path("results")
 REPORT = RESULTS / "report.html"
+REHEARSAL = RESULTS / "rehearsal.json"
+# Every job leaves its mark here for as long as it runs.
+RUNNING = Path(".snakemake/running")
 
 # Snakemake's view of the work: small files that it may delete and have written again at no cost.
 RECEIPTS = RESULTS / "receipts"

@@ -1,26 +1,69 @@
 """The little that a job or a command asks of Slurm itself."""
 
-import os
+import getpass
+import re
 import subprocess
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 from plmflow.core.errors import PlmflowError
 
-# Snakemake drops SLURM_CONF on the way into a job, so the main process passes it under this name.
-SAVED_CONF = "PLMFLOW_SLURM_CONF"
+# States in which a job has no process anywhere.
+_WITHOUT_PROCESSES = {
+    *("PENDING", "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "PREEMPTED", "NODE_FAIL", "OUT_OF_MEMORY"),
+    *("BOOT_FAIL", "DEADLINE"),
+}
 
 
-def environment() -> dict[str, str]:
-    return {**os.environ, **({"SLURM_CONF": os.environ[SAVED_CONF]} if SAVED_CONF in os.environ else {})}
+@dataclass(frozen=True)
+class QueuedJob:
+    """One that Snakemake submitted, and that has not ended."""
+
+    number: str
+    state: str
+    reason: str
+    comment: str
+    """`rule_RULE_wildcards_WILDCARDS`, as the Slurm plugin writes it."""
 
 
 def ask(*command: str) -> str:
     try:
-        return subprocess.run(
-            command, env=environment(), capture_output=True, text=True, check=True, timeout=120
-        ).stdout
+        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     except (OSError, subprocess.SubprocessError) as error:
-        detail = str(getattr(error, "stderr", None) or error).strip()
+        detail = " ".join(str(getattr(error, "stderr", None) or error).split())
         raise PlmflowError(command[0], f"it failed ({detail})", "Check that Slurm is reachable from here.") from None
+
+
+@cache
+def cluster_settings() -> dict[str, str]:
+    return dict(re.findall(r"^(\w+) += (.*)$", ask("scontrol", "show", "config"), re.MULTILINE))
+
+
+def jobs_from_here() -> list[QueuedJob]:
+    """Those of this user's that were submitted from this working directory."""
+    listing = ask("squeue", "--noheader", "--all", "--user", getpass.getuser(), "--format=%i\t%T\t%r\t%k\t%Z")
+    rows = (line.split("\t", 4) for line in listing.splitlines() if line.count("\t") >= 4)
+    return [QueuedJob(*row[:4]) for row in rows if row[3].startswith("rule_") and Path(row[4]).resolve() == Path.cwd()]
+
+
+def state_of(job: str, *flags: str) -> tuple[str, int] | None:
+    """A job's state, and how often it has been requeued. None if Slurm has forgotten it."""
+    try:
+        words = ask("squeue", "--noheader", "--states=all", "--jobs", job, "--Format=State,RestartCnt", *flags).split()
+    except PlmflowError as error:
+        if "Invalid job id" in error.cause:
+            return None
+        raise
+    return (words[-2], int(words[-1])) if words and words[-1].isdigit() else None
+
+
+def has_processes(cluster: str, job: str, restarts: int) -> bool:
+    """Whether the start of a job that followed so many requeues may still be running."""
+    flags = [f"--clusters={cluster}"] if cluster and cluster != cluster_settings()["ClusterName"] else []
+    state, restarts_now = state_of(job, *flags) or ("COMPLETED", 0)
+    # The count rises as soon as a requeue is ordered, while the processes are still being ended.
+    return state == "COMPLETING" or (state not in _WITHOUT_PROCESSES and restarts_now == restarts)
 
 
 def seconds_left(job: str) -> float | None:

@@ -67,7 +67,7 @@ def plan_maps(plan: "Plan", name: str, models: Mapping[str, Model], sets: tuple[
         label: plan.add(
             Embed(
                 model.label,
-                fingerprint(model.key, key),
+                fingerprint(model.key, key, *config.figures.embedding_settings()),
                 [model, sample],
                 f"embed the sample with {label}",
                 model,

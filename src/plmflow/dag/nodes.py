@@ -11,6 +11,7 @@ from plmflow.core.atomic import write_if_changed
 from plmflow.core.config import Database, SetName, Source
 from plmflow.core.documents import Document, read_document, update_document, write_document
 from plmflow.core.errors import InputError
+from plmflow.core.fingerprint import fingerprint
 from plmflow.methods.recipe import Lesson
 from plmflow.training.files import CHECKPOINT
 from plmflow.training.phase import Phase
@@ -254,6 +255,11 @@ class Reference(Target):
 def log_of(output: Path) -> Path:
     name = str(output.relative_to(paths.RECEIPTS if output.is_relative_to(paths.RECEIPTS) else paths.RESULTS))
     return paths.LOGS / f"{name.removesuffix('.json')}.log"
+
+
+def running_mark_of(output: Path) -> Path:
+    """What a job is a holder of while it runs."""
+    return paths.RUNNING / fingerprint(str(output))
 
 
 def rules_of(kind: type[Job] = Job) -> list[str]:

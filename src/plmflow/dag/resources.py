@@ -13,9 +13,27 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from plmflow.core import paths
 from plmflow.core.errors import InputError, suggest
+from plmflow.core.requeueing import margin_for
 from plmflow.core.settings import Settings, SettingsFile
 
 RESOURCES = Path("profiles/default/resources.yaml")
+
+TRAINING_RULES = ("stable", "decay", "trial", "head")
+# These store their work in pieces, and requeue themselves when their time runs out.
+RESUMABLE_RULES = (
+    *TRAINING_RULES,
+    *("decontaminate", "exposure_search", "split_choose", "split_filter", "leakage_label", "leakage_homologs"),
+    *("proteingym", "peer", "dgeb", "snapshots"),
+)
+# Keys of a profile's `default-resources`, and the resource that each sets in every rule that asks for a GPU.
+GPU_DEFAULTS = {
+    "gpu_partition": "slurm_partition",
+    "gpu_account": "slurm_account",
+    "gpu_qos": "qos",
+    "gpu_constraint": "constraint",
+}
+# Slurm may send its warning a minute early, which a shorter job would get while it starts.
+_LEAST_WARNED_MINUTES = 10
 
 
 class Resources(Settings):
@@ -26,19 +44,33 @@ class Resources(Settings):
     nodes: PositiveInt = 1
     cpu_ranks: PositiveInt = 1
 
-    def for_snakemake(self, site: Mapping[str, Any]) -> dict[str, int | str]:
-        """With what the Slurm plugin needs for several nodes, worked out from `nodes` and `gpu` alone."""
-        resources: dict[str, Any] = self.model_dump(exclude={"threads"}) | dict(site)
-        nodes = resources["nodes"]
-        gpus = resources["gpu"]
-        model = resources.get("gpu_model")
-        needs: dict[str, int | str] = {}
+    def for_snakemake(self, rule: str, own: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """With what the Slurm plugin needs beside them, given a profile's `set-resources` and `default-resources`."""
+        plain = self.model_dump(exclude={"threads"})
+        nodes, gpus, runtime = ((plain | dict(own))[key] for key in ("nodes", "gpu", "runtime"))
+        needs = for_gpu_jobs(defaults) if gpus else {}
+        if not gpus and "gpu_model" in defaults:
+            # The plugin would ask for none of that model, which Slurm refuses.
+            needs["gpu_model"] = None
         if isinstance(nodes, int) and nodes > 1:
             # Without `mpi`, the plugin confines the job to one task; with `tasks`, it asks for that many for each GPU.
-            needs = {"mpi": "srun", "tasks": nodes, "tasks_per_gpu": 0}
+            needs |= {"mpi": "srun", "tasks": nodes, "tasks_per_gpu": 0}
             if isinstance(gpus, int) and gpus:
+                model = own.get("gpu_model") or defaults.get("gpu_model")
                 needs["gres"] = ":".join(filter(None, ["gpu", model, str(gpus // nodes)]))
-        return self.model_dump(exclude={"threads"}) | needs
+        extra = defaults.get("slurm_extra", "")
+        if (
+            rule in TRAINING_RULES
+            and isinstance(runtime, int)
+            and runtime >= _LEAST_WARNED_MINUTES
+            and extra is not None
+        ):
+            needs["slurm_extra"] = f"--signal=USR1@{margin_for(60 * runtime):.0f} {extra}".strip()
+        return plain | needs
+
+
+def for_gpu_jobs(defaults: Mapping[str, Any]) -> dict[str, Any]:
+    return {resource: defaults[key] for key, resource in GPU_DEFAULTS.items() if defaults.get(key)}
 
 
 def read_resources(rules: list[str]) -> dict[str, Resources]:

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from plmflow.core.atomic import replacing
 from plmflow.core.columns import Indices
 from plmflow.core.documents import from_text, to_text
 from plmflow.core.fingerprint import fingerprint
@@ -20,6 +19,7 @@ from plmflow.corpus.protein_set import ProteinSet, shard_name
 from plmflow.domains.pfam import Pfam
 from plmflow.domains.search import Hit, search, without_clan_overlaps
 from plmflow.domains.states import Domain
+from plmflow.homology.pieces import storing_piece
 
 log = logging.getLogger(__name__)
 
@@ -60,12 +60,13 @@ class Labels:
         self.folder.mkdir(parents=True, exist_ok=True)
         left = [index for index in range(job, self.proteins.shards, jobs) if not self._file(index).exists()]
         profiles = self.pfam.profiles() if left else []
-        schema = _HITS.with_metadata({"plmflow": to_text("labels", {"pyhmmer": version("pyhmmer")})})
+        versions = {"pyhmmer": version("pyhmmer")}
+        schema = _HITS.with_metadata({"plmflow": to_text("labels", versions)})
         for done, index in enumerate(left, start=1):
-            hits = search(profiles, self.proteins.shard(index)["sequence"].to_pylist(), threads)
-            kept = set(without_clan_overlaps(hits, self.pfam))
-            table = pa.Table.from_pylist([hit._asdict() | {"is_kept": hit in kept} for hit in hits], schema)
-            with replacing(self._file(index)) as draft:
+            with storing_piece(self._file(index), self.folder, versions) as draft:
+                hits = search(profiles, self.proteins.shard(index)["sequence"].to_pylist(), threads)
+                kept = set(without_clan_overlaps(hits, self.pfam))
+                table = pa.Table.from_pylist([hit._asdict() | {"is_kept": hit in kept} for hit in hits], schema)
                 pq.write_table(table, draft, compression="zstd")
             log.info("labelled shard %d of %d", done, len(left))
 

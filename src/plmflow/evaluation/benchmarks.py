@@ -6,10 +6,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.atomic import locked, remove_drafts
+from plmflow.core.atomic import remove_drafts
 from plmflow.core.config.benchmarks import BenchmarkConfig, BenchmarkName
 from plmflow.core.documents import Document, read_document, write_document
 from plmflow.core.fingerprint import fingerprint
+from plmflow.core.locks import locked
 from plmflow.evaluation import PROTOCOL_VERSION
 from plmflow.evaluation.benchmark_data import BenchmarkData
 from plmflow.evaluation.journal import Journal
@@ -24,7 +25,8 @@ class Evaluation:
 
     def block(self) -> Document:
         block: Document = read_document(self.folder / _SCORES, "benchmark")["block"]
-        return block
+        # Scores that were stored before there was a choice are all in fp32.
+        return block | {"precision": block.get("precision", "fp32")}
 
 
 def read_benchmark(name: BenchmarkName, source: Path, root: Path) -> BenchmarkData:
@@ -53,7 +55,8 @@ def _score(
     from plmflow.evaluation.inference import load_for_inference
 
     scoring = importlib.import_module(f"plmflow.evaluation.{data.name}.scoring")
-    scores: Document = scoring.score(load_for_inference(checkpoint, allocation), data, config, journal)
+    model = load_for_inference(checkpoint, allocation, config.computed_in())
+    scores: Document = scoring.score(model, data, config, journal)
     tools = {name: version(name) for name in ("torch", *getattr(scoring, "TOOLS", ()))}
     coverage = data.coverage()
-    return coverage | scores | {"settings": config.deciding(), "tools": tools}
+    return coverage | scores | {"precision": config.computed_in(), "settings": config.deciding(), "tools": tools}

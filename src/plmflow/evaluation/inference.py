@@ -1,4 +1,4 @@
-"""Running a model over many proteins, unpadded and in fp32, so that the numbers do not depend on the device."""
+"""Running a model over many proteins, unpadded. In fp32 the numbers do not depend on the device."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -9,24 +9,31 @@ from torch import Tensor
 
 from plmflow.core.allocation import Allocation
 from plmflow.core.columns import Indices, offsets_of
+from plmflow.core.config.values import Precision
 from plmflow.core.errors import InputError
 from plmflow.core.messages import Progress
 from plmflow.models.alphabet import Alphabet
 from plmflow.models.checkpoint import load_checkpoint
 from plmflow.models.encoder import Encoder
 from plmflow.models.packing import Packed
-from plmflow.training.device import claim_device
+from plmflow.training.device import claim_device, describe, has_bf16
+from plmflow.training.fast_path import half_precision_kernels
+from plmflow.training.ranks import ALONE
 
 _GPU_TOKENS = 32_768
 # A CPU is fastest when a batch's hidden states stay in its cache: this many numbers for each thread.
 _CPU_NUMBERS = 320_000
 
 
-def load_for_inference(checkpoint: Path, allocation: Allocation) -> Encoder:
+def load_for_inference(checkpoint: Path, allocation: Allocation, precision: Precision = "fp32") -> Encoder:
     device = claim_device(allocation)
     model = load_checkpoint(checkpoint)
     if not all(parameter.isfinite().all() for parameter in model.parameters()):
         raise InputError(checkpoint, "some of its weights are not finite", "Evaluate an earlier checkpoint.")
+    if precision == "bf16":
+        if device.type == "cuda" and not has_bf16(device):
+            raise InputError(describe(device), "this GPU has no bf16", "Set the precision to fp32.")
+        model.kernels = half_precision_kernels(model, device, ALONE)
     return model.to(device).requires_grad_(False)
 
 

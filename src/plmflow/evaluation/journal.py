@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 from plmflow.core.atomic import replacing
 from plmflow.core.documents import Document, read_document, write_document
+from plmflow.core.requeueing import note_stored_piece
 
 _PIECES = "pieces.json"
 
@@ -21,6 +22,7 @@ class Journal:
         if name not in self._pieces:
             self._pieces[name] = compute()
             write_document(self._path, "benchmark", {"pieces": self._pieces})
+            note_stored_piece()
         piece: Document = self._pieces[name]
         return piece
 

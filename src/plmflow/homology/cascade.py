@@ -81,7 +81,8 @@ class Cascade:
     def __init__(self, settings: HomologyConfig, allocation: Allocation) -> None:
         self._settings, self._allocation = settings, allocation
         self._targets: tuple[pa.Array, _Windows] | None = None
-        self._searchers: dict[Stage, Searcher] = {
+        self._versions: dict[str, str] = {}
+        self.searchers: dict[Stage, Searcher] = {
             stage: _SEARCHERS[stage](settings.evalue, settings.db_size) for stage in settings.stages
         }
         for stage in settings.stages:
@@ -89,19 +90,20 @@ class Cascade:
                 require_program(program)
 
     def versions(self) -> dict[str, str]:
-        return {stage: searcher.version() for stage, searcher in self._searchers.items()}
+        self._versions = self._versions or {stage: searcher.version() for stage, searcher in self.searchers.items()}
+        return self._versions
 
     def links(self, queries: pa.Array, targets: pa.Array, is_decisive: Decisive | None = None) -> pa.Table:
         """Every linked pair. One Smith-Waterman pass settles most, and spares the programs the hopeless ones.
 
         A query is searched no further once it has a link that `is_decisive`, so it may then have more.
         """
-        cheapest_first = sorted(self._searchers, key=lambda stage: (stage != "smith_waterman", stage == "phmmer"))
+        cheapest_first = sorted(self.searchers, key=lambda stage: (stage != "smith_waterman", stage == "phmmer"))
         return self._link(queries, targets, cheapest_first, True, is_decisive)
 
     def links_without_shortcuts(self, queries: pa.Array, targets: pa.Array) -> pa.Table:
         """Each program searches everything, both ways. A pair's stage is the first that finds it."""
-        return self._link(queries, targets, list(self._searchers), False, None)
+        return self._link(queries, targets, list(self.searchers), False, None)
 
     def in_stage_order(self, queries: pa.Array, targets: pa.Array, links: pa.Table) -> pa.Table:
         """The same links, each under the first stage in the configured order that finds it."""
@@ -113,7 +115,7 @@ class Cascade:
             np.searchsorted(side.owners, rows)
             for side, rows in zip(windows, (pairs.queries, pairs.targets), strict=True)
         ]
-        found = self._ask_in_turn(*windows, list(self._searchers), Pairs(*firsts), np.zeros(len(pairs)))
+        found = self._ask_in_turn(*windows, list(self.searchers), Pairs(*firsts), np.zeros(len(pairs)))
         return _first_of_each([links.filter(is_final), *(_by_owner(table, *windows) for table in found), rest])
 
     def _link(
@@ -188,7 +190,7 @@ class Cascade:
     ) -> pa.Table:
         sides = (targets.sequences, queries.sequences) if is_reversed else (queries.sequences, targets.sequences)
         asked = among.swapped() if is_reversed and among is not None else among
-        batches = self._searchers[stage].search(*sides, self._allocation, asked)
+        batches = self.searchers[stage].search(*sides, self._allocation, asked)
         tables = [
             _table(Pairs.of(hits).swapped() if is_reversed else Pairs.of(hits), stage, hits["evalue"])
             for hits in batches

@@ -10,13 +10,15 @@ import pyarrow.parquet as pq
 
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
-from plmflow.core.atomic import locked, remove_drafts, replacing
+from plmflow.core.atomic import remove_drafts
 from plmflow.core.columns import residues_in
 from plmflow.core.contracts import HITS, SEQUENCES
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.fingerprint import fingerprint
 from plmflow.core.gathering import gathered
+from plmflow.core.locks import locked
 from plmflow.core.messages import Progress
+from plmflow.homology.pieces import storing_piece, versions_in
 from plmflow.homology.searcher import StoredSearcher
 
 MANIFEST = "hits.json"
@@ -46,17 +48,20 @@ def search_once(
         if (folder / MANIFEST).exists():
             return
         remove_drafts(folder)
-        version = searcher.version()
+        program = str(searcher.settings()["program"])
+        versions = {program: searcher.version()}
         progress = Progress("searching", target_count)
         files, done = [], 0
         for shard in _shards(targets, shard_residues):
             # Named by its rows, so that a shard cut differently is never taken for this one.
             path = folder / f"{done}-{done + len(shard)}.parquet"
             if not path.exists():
-                _search_shard(path, searcher, queries, shard, allocation)
+                with storing_piece(path, folder, versions) as draft:
+                    _search_shard(draft, searcher, queries, shard, allocation)
             files.append(path.name)
             done += len(shard)
             progress.update(done)
+        version = (versions | versions_in(folder))[program]
         write_document(folder / MANIFEST, "hits", {"settings": searcher.settings(), "version": version, "files": files})
 
 
@@ -64,8 +69,9 @@ def hit_files(folder: Path) -> list[Path]:
     return [folder / name for name in read_document(folder / MANIFEST, "hits")["files"]]
 
 
-def program_version(folder: Path) -> str:
-    return str(read_document(folder / MANIFEST, "hits")["version"])
+def program_version(*folders: Path) -> str:
+    """Each layer is a search of its own, so a history may have met several."""
+    return " and ".join(dict.fromkeys(read_document(folder / MANIFEST, "hits")["version"] for folder in folders))
 
 
 def _shards(batches: Iterable[pa.RecordBatch], shard_residues: int) -> Iterator[pa.Table]:
@@ -83,7 +89,7 @@ def _search_shard(
     identical = queries.select(["hi", "lo"]).join(shard.select(["hi", "lo"]), ["hi", "lo"], join_type="inner")
     identical = identical.sort_by([("hi", "ascending"), ("lo", "ascending")])
     measures = [np.full(len(identical), 0.0 if name == "evalue" else 1.0) for name in _MEASURES]
-    with replacing(path) as draft, pq.ParquetWriter(draft, _STORED, compression="zstd") as writer:
+    with pq.ParquetWriter(path, _STORED, compression="zstd") as writer:
         writer.write_table(pa.Table.from_arrays([*identical.columns, *identical.columns, *measures], schema=_STORED))
         sequences = (table["sequence"].combine_chunks() for table in (queries, shard))
         for hits in searcher.search(next(sequences), next(sequences), allocation):

@@ -1,25 +1,35 @@
 """Whether this machine has what a study needs."""
 
+import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
 import requests
 
-from plmflow.core.errors import PlmflowError
+from plmflow.core import paths
+from plmflow.core.config import Config
+from plmflow.core.errors import InputError, PlmflowError
 from plmflow.core.locations import is_url, resolve
 from plmflow.core.messages import format_bytes
-from plmflow.dag.nodes import Download, Job
+from plmflow.dag.leakage_nodes import TrainHead
+from plmflow.dag.nodes import Download, Job, Stable
 from plmflow.dag.plan import Plan
 from plmflow.homology.programs import run_program
+from plmflow.sources.transfer import Client, Unavailable
+from plmflow.sources.uniprot import find_release, remedy_for_missing
 
 _PROGRAMS = {"mmseqs": "version", "blastp": "-version", "makeblastdb": "-version"}
+# As in envs/search.yaml.
+_MMSEQS_VERSIONS = range(14, 20)
 _TORCH_PROBE = """
 import torch
 print(torch.version.cuda or '', *map(torch.cuda.get_device_name, range(torch.cuda.device_count())), sep=';')
@@ -35,6 +45,9 @@ class Finding:
     detail: str
     remedy: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.verdict:<5} {self.subject}: {self.detail}" + (f"\n      {self.remedy}" if self.remedy else "")
+
 
 def check_software() -> Iterator[Finding]:
     for name in ("plmflow", "snakemake", "snakemake-executor-plugin-slurm", "duckdb", "torch", "deepspeed"):
@@ -49,11 +62,36 @@ def check_software() -> Iterator[Finding]:
             )
     for program, flag in _PROGRAMS.items():
         try:
-            yield Finding(
-                "ok", program, run_program([program, flag]).strip().split("\n")[0].removeprefix(f"{program}: ")
-            )
+            version = run_program([program, flag]).strip().split("\n")[0].removeprefix(f"{program}: ")
         except PlmflowError as error:
             yield Finding("FAIL", program, error.cause, error.remedy)
+            continue
+        # Some builds of MMseqs2 give only a commit.
+        release = re.match(r"(\d+)[.-]", version) if program == "mmseqs" else None
+        if release and int(release[1]) not in _MMSEQS_VERSIONS:
+            remedy = f"It may cluster differently. Use version {_MMSEQS_VERSIONS[0]} to {_MMSEQS_VERSIONS[-1]}."
+            yield Finding("note", program, version, remedy)
+        else:
+            yield Finding("ok", program, version)
+
+
+def check_packages(jobs: Collection[Job], config: Config) -> Iterator[Finding]:
+    """Those that these jobs would miss only after their wait for a GPU."""
+    settings = {"training": config.training, "leakage.training": config.leakage.training}
+    used = {job.phase.training for job in jobs if isinstance(job, Stable)}
+    used |= {config.leakage.training for job in jobs if isinstance(job, TrainHead)}
+    for tracker in sorted({tracker for training in used for tracker in training.trackers if not find_spec(tracker)}):
+        key = next(key for key, training in settings.items() if tracker in training.trackers)
+        remedy = f"Run '{sys.executable} -m pip install {tracker}', or take it out of the list."
+        yield Finding("FAIL", f"{key}.trackers", f"{tracker} is not installed", remedy)
+    for package in (name for name in ("torch", "deepspeed") if used and not find_spec(name)):
+        remedy = "Run 'make install', or install plmflow with its extra 'train'."
+        yield Finding("FAIL", package, "this package is not installed", remedy)
+
+
+def require_packages(jobs: Collection[Job], config: Config) -> None:
+    for finding in check_packages(jobs, config):
+        raise InputError(finding.subject, finding.detail, finding.remedy)
 
 
 def check_gpu(wanted: int) -> Iterator[Finding]:
@@ -74,8 +112,8 @@ def check_gpu(wanted: int) -> Iterator[Finding]:
         yield Finding(
             "note" if shutil.which("sbatch") else "FAIL",
             "GPU",
-            "none on this machine",
-            f"Run with --profile slurm. {remedy}",
+            f"none that torch can use on this machine; its build is for CUDA {cuda}",
+            f"Run with --profile slurm, and try the nodes' drivers with 'plmflow rehearse'. {remedy}",
         )
 
 
@@ -87,7 +125,7 @@ def check_disk(needed: float) -> Iterator[Finding]:
 
 
 def check_sources(plan: Plan, pending: list[Job], is_offline: bool) -> Iterator[Finding]:
-    """Those that are still needed. Each server is asked once, for one file's headers."""
+    """Those that are still needed. Servers are asked only for headers: one file's, and each release's."""
     downloads = [job for job in pending if isinstance(job, Download)]
     places = [place for job in downloads for place in job.locations]
     for place in (place for place in places if not is_url(place) and not Path(place).is_file()):
@@ -98,8 +136,31 @@ def check_sources(plan: Plan, pending: list[Job], is_offline: bool) -> Iterator[
     ]
     for place in (place for place in mirrors if not is_url(place) and not Path(place).is_dir()):
         yield Finding("FAIL", "mirror", f"there is no folder {place}", "Correct sources.mirrors.")
+    answering = set()
     for host, url in {urlsplit(place).netloc: place for place in (*mirrors, *places) if is_url(place)}.items():
-        yield Finding("note", host, "not asked", "Leave out --offline.") if is_offline else _ask(host, url)
+        yield (found := Finding("note", host, "not asked", "Leave out --offline.") if is_offline else _ask(host, url))
+        answering |= {host} if found.verdict == "ok" else set()
+    if all(urlsplit(mirror).netloc in answering for mirror in mirrors if is_url(mirror)):
+        yield from _check_releases([job for job in downloads if not job.locations], mirrors, plan.study.config)
+
+
+def _check_releases(downloads: list[Download], mirrors: list[str], config: Config) -> Iterator[Finding]:
+    """UniProt drops most old releases, and a run would meet the gap only after fetching those before it."""
+    client = Client(config.sources.model_copy(update={"retries": 0}))
+    for job in (job for job in downloads if not paths.origin_record(job.origin).exists()):
+        with suppress(Unavailable, requests.RequestException):
+            places = (
+                find_release(client, mirror, job.database, job.source.release).file.location for mirror in mirrors
+            )
+            if not any(map(_exists, places)):
+                cause = f"no mirror has {job.database} {job.source.release}"
+                yield Finding("FAIL", f"source of {job.label}", cause, remedy_for_missing(job.source.release))
+
+
+def _exists(place: str) -> bool:
+    if is_url(place):
+        return requests.head(place, timeout=10, allow_redirects=True).status_code not in (404, 410)
+    return Path(place).is_file()
 
 
 def _ask(host: str, url: str) -> Finding:

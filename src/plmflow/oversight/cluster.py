@@ -7,14 +7,12 @@ import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from plmflow.core import slurm
 from plmflow.core.errors import PlmflowError
-from plmflow.core.paths import SITE_PROFILE
-from plmflow.core.settings import SettingsFile
-from plmflow.dag.resources import Resources, local_rules
 from plmflow.oversight.checks import Finding
+from plmflow.oversight.profile import Profile, Request
+from plmflow.oversight.scheduling import check_scheduling
 
 _GPUS = re.compile(r"\bgpu:(?:([^:,(]+):)?(\d+)(?![^,(])")
 
@@ -43,50 +41,20 @@ class NodeKind:
             partition.rstrip("*"), partition.endswith("*"), gpus, slurm.seconds_in(limit), int(mem_mb), int(cpus)
         )
 
-
-@dataclass(frozen=True)
-class Request:
-    """What one rule's jobs ask of each node."""
-
-    partitions: list[str]
-    account: str
-    gpu_model: str
-    resources: Resources
-
-    def lacking_on(self, node: NodeKind) -> list[str]:
-        asked = self.resources
-        gpus = sum(count for model, count in node.gpus if self.gpu_model in ("", model))
+    def lacks(self, request: Request) -> list[str]:
+        asked = request.resources
+        gpus = sum(count for model, count in self.gpus if request.gpu_model in ("", model))
         lacks = {
-            f"{asked.gpu // asked.nodes} {self.gpu_model}".strip() + " GPUs": gpus < asked.gpu // asked.nodes,
-            f"{asked.threads} threads": node.cpus < asked.threads,
+            f"{asked.gpu // asked.nodes} {request.gpu_model}".strip() + " GPUs": gpus < asked.gpu // asked.nodes,
+            f"{asked.threads} threads": self.cpus < asked.threads,
             # A site that does not manage memory lists 1 MB.
-            f"{asked.mem_mb:,} MB": 1 < node.mem_mb < asked.mem_mb,
-            f"{asked.runtime:,} minutes": node.seconds is not None and node.seconds < 60 * asked.runtime,
+            f"{asked.mem_mb:,} MB": 1 < self.mem_mb < asked.mem_mb,
+            f"{asked.runtime:,} minutes": self.seconds is not None and self.seconds < 60 * asked.runtime,
         }
         return [what for what, is_lacking in lacks.items() if is_lacking]
 
 
-def read_requests(resources: Mapping[str, Resources]) -> dict[str, Request]:
-    """Of the rules that are submitted. An expression, or a value with a unit, is taken to be small enough."""
-    profile = _read_profile()
-    requests = {}
-    for rule in (rule for rule in resources if rule not in local_rules()):
-        own = _section(_section(profile, "set-resources"), rule)
-        site = _section(profile, "default-resources") | own
-        overrides = own | {"threads": _section(profile, "set-threads").get(rule)}
-        numbers = {
-            key: int(value) if str(value).isdecimal() else 1
-            for key, value in overrides.items()
-            if key in Resources.model_fields and value is not None
-        }
-        partitions, account, model = (_text(site.get(key)) for key in ("slurm_partition", "slurm_account", "gpu_model"))
-        names = [name.strip() for name in partitions.split(",") if name.strip()]
-        numbers["nodes"] = max(1, numbers.get("nodes", resources[rule].nodes))
-        requests[rule] = Request(names, account, model, resources[rule].model_copy(update=numbers))
-    return requests
-
-
-def check_slurm(requests: Mapping[str, Request], pending_rules: Collection[str]) -> Iterator[Finding]:
+def check_slurm(profile: Profile, requests: Mapping[str, Request], pending_rules: Collection[str]) -> Iterator[Finding]:
     """What only other targets would meet is a note."""
     if not shutil.which("sbatch"):
         yield Finding("note", "Slurm", "sbatch is not on PATH", "Without a cluster, leave out --profile slurm.")
@@ -100,15 +68,20 @@ def check_slurm(requests: Mapping[str, Request], pending_rules: Collection[str])
     with_gpus = sorted({node.partition for node in nodes if node.gpus})
     yield Finding("ok", "Slurm", f"partitions {', '.join(partitions)}; with GPUs: {', '.join(with_gpus) or 'none'}")
     for name in sorted({name for request in requests.values() for name in request.partitions} - set(partitions)):
-        remedy = f"In {SITE_PROFILE}, name one of those above."
+        remedy = f"In {profile.path}, name one of these: {', '.join(partitions)}."
         yield Finding("FAIL", "Slurm partition", f"there is no '{name}'", remedy)
-    yield from _check_fit(requests, nodes, pending_rules)
-    yield _check_accounts({request.account for request in requests.values() if request.account})
+    yield from _check_fit(profile, requests, nodes, pending_rules)
+    yield _check_accounts(profile, {request.account for request in requests.values() if request.account})
+    default = [node.partition for node in nodes if node.is_default]
+    used = {name for request in requests.values() for name in request.partitions or default}
+    yield from check_scheduling(profile, sorted(used.intersection(partitions)))
 
 
-def _check_fit(requests: Mapping[str, Request], nodes: list[NodeKind], pending: Collection[str]) -> Iterator[Finding]:
+def _check_fit(
+    profile: Profile, requests: Mapping[str, Request], nodes: list[NodeKind], pending: Collection[str]
+) -> Iterator[Finding]:
     # The plugin can choose a partition for each job.
-    is_automatic = "slurm-partition-config" in _read_profile() or "SNAKEMAKE_SLURM_PARTITIONS" in os.environ
+    is_automatic = "slurm-partition-config" in profile.values or "SNAKEMAKE_SLURM_PARTITIONS" in os.environ
     misfits = defaultdict(list)
     for rule, request in requests.items():
         offered = [
@@ -116,16 +89,16 @@ def _check_fit(requests: Mapping[str, Request], nodes: list[NodeKind], pending: 
             for node in nodes
             if node.partition in request.partitions or (node.is_default and not request.partitions)
         ]
-        if offered and (request.partitions or not is_automatic) and all(map(request.lacking_on, offered)):
-            nearest = min(offered, key=lambda node: len(request.lacking_on(node)))
-            cause = f"no node of '{nearest.partition}' gives {' and '.join(request.lacking_on(nearest))}"
+        if offered and (request.partitions or not is_automatic) and all(node.lacks(request) for node in offered):
+            nearest = min(offered, key=lambda node: len(node.lacks(request)))
+            cause = f"no node of '{nearest.partition}' gives {' and '.join(nearest.lacks(request))}"
             misfits[rule in pending, cause].append(rule)
-    remedy = f"In {SITE_PROFILE}, name another slurm_partition for those rules, or ask for less."
+    remedy = f"In {profile.path}, name another slurm_partition or gpu_partition, or ask for less for those rules."
     for (is_pending, cause), rules in misfits.items():
         yield Finding("FAIL" if is_pending else "note", "Slurm partition", f"{cause} to {', '.join(rules)}", remedy)
 
 
-def _check_accounts(named: set[str]) -> Finding:
+def _check_accounts(profile: Profile, named: set[str]) -> Finding:
     subject = "Slurm account"
     try:
         query = ("--noheader", "--parsable2", "show", "associations", f"user={getpass.getuser()}", "format=account")
@@ -135,28 +108,6 @@ def _check_accounts(named: set[str]) -> Finding:
         return Finding("note", subject, detail, "Check the name.") if named else Finding("ok", subject, detail)
     detail = f"yours are: {', '.join(own) or 'none'}"
     if unknown := sorted(name for name in named if name.lower() not in own):
-        remedy = f"Correct slurm_account in {SITE_PROFILE}."
+        remedy = f"Correct slurm_account in {profile.path}."
         return Finding("FAIL", subject, f"'{unknown[0]}' is not among them; {detail}", remedy)
     return Finding("ok", subject, detail)
-
-
-def _read_profile() -> dict[str, Any]:
-    return SettingsFile.read(SITE_PROFILE).values if SITE_PROFILE.exists() else {}
-
-
-def _section(values: Mapping[str, Any], key: str) -> dict[str, Any]:
-    """Snakemake also takes one as a list of `key=value` or `rule:key=value`."""
-    given = values.get(key) or {}
-    if isinstance(given, dict):
-        return given
-    section: dict[str, Any] = {}
-    for item in given if isinstance(given, list) else [given]:
-        name, _, value = str(item).partition("=")
-        rule, _, name = name.strip().rpartition(":")
-        (section.setdefault(rule, {}) if rule else section)[name] = value.strip()
-    return section
-
-
-def _text(value: object) -> str:
-    """Snakemake reads a resource as Python, so people quote it twice."""
-    return str(value or "").strip("'\" ")

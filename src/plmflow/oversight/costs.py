@@ -1,27 +1,27 @@
 """What a job will cost. The rates are those of docs/performance.md."""
 
 import math
-import re
-from collections.abc import Mapping
-from dataclasses import astuple, dataclass
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
 
-from plmflow.core.config import PUBLISHED_SHAPES, ModelConfig
-from plmflow.core.locations import resolve
+import numpy as np
+
+from plmflow.core.config import ModelConfig
+from plmflow.core.config.benchmarks import BenchmarkName
 from plmflow.dag import analyses, benchmarks, figures, leakage_nodes, nodes, splits
 from plmflow.dag.exposure_nodes import FindRelatives
 from plmflow.dag.plan import Plan
 from plmflow.dag.resources import Resources
 from plmflow.dag.search import Trial
-from plmflow.models.files import CONFIG, read_config
+from plmflow.oversight.pace import Pace
 from plmflow.oversight.progress import steps_saved
-from plmflow.oversight.sizes import MEAN_LENGTH, Sizes, as_count
+from plmflow.oversight.sizes import MEAN_LENGTH, Sizes, as_count, shape_of
 
 _ASSUMPTIONS = [
     f"A protein has {MEAN_LENGTH} residues. Where no count is known, a source's size gives it.",
     "A release that is not yet read replaces a tenth of the one before.",
     "CPU rates were measured on AMD EPYC cores, and are taken to scale with threads.",
-    "A GPU trains at 135 TFLOP/s: NVIDIA's figure for AMPLIFY-120M on an H100. plmflow's own has not been measured.",
+    "Days are those of the longest chain of jobs, with no wait in the queue, and downloads at 100 MB a second.",
     "A job is counted whole unless its run has a save, though it may find its work already stored.",
 ]
 
@@ -33,10 +33,17 @@ _START_OF_UMAP, _UMAP_A_POINT, _DRAWING = 40.0, 2e-3, 1.5
 _LABEL_A_RESIDUE_AND_PROFILE = 2.4e-8
 # For each step of MMseqs2's -s above 4.
 _SLOWER_A_SENSITIVITY = 2.75
-# Operations a second, on a GPU, and on a core for a model at least so wide.
-_GPU_FLOPS, _CPU_FLOPS, _FULL_SPEED_WIDTH = 135e12, 63e9, 320
-# Evaluation is in fp32.
-_GPU_FP32_FLOPS = 30e12
+_DOWNLOAD_BYTES_A_SECOND = 100e6
+# Operations a second on a core, for a model at least so wide.
+_CPU_FLOPS, _FULL_SPEED_WIDTH = 63e9, 320
+# On an H200: training by the model's width, and scoring by its precision.
+_GPU_TRAINING_FLOPS = {640: 227e12, 1280: 395e12}
+_GPU_SCORING_FLOPS = {"fp32": 30e12, "bf16": 143e12}
+_START_ON_A_GPU = 45.0
+_OUR_GPU_RATE = (
+    "GPUs run as fast as one H200 did: 940 sequences a second in training AMPLIFY-120M, and 250 for ESM-2 650M. "
+    "'plmflow rehearse' measures yours."
+)
 # Bytes for each record, new sequence, and corpus row.
 _LAYER_RECORD, _LAYER_SEQUENCE, _CORPUS_ROW = 30, 200, 212
 # Rough sizes of the whole benchmarks.
@@ -50,6 +57,8 @@ class Cost:
     disk_bytes: float = 0
     cpu_seconds: float = 0
     gpu_seconds: float = 0
+    seconds: float = 0
+    """By the clock."""
 
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
@@ -60,6 +69,7 @@ class Costs:
         self._plan = plan
         self._resources = resources
         self._sizes = Sizes(plan.study)
+        self._pace = Pace.last()
         # Of the jobs met so far. Both keep their order.
         self._uncosted: dict[str, None] = {}
         self._further_assumptions: dict[str, None] = {}
@@ -69,8 +79,18 @@ class Costs:
         uncosted = f"Some or all jobs of these count only their start: {', '.join(self._uncosted)}."
         return [*_ASSUMPTIONS, *self._further_assumptions, *([uncosted] if self._uncosted else [])]
 
+    def is_priced(self, rule: str) -> bool:
+        """False if some job met so far counted only its start."""
+        return rule not in self._uncosted
+
+    def _assume(self, sentence: str) -> None:
+        self._further_assumptions[sentence] = None
+
     def of(self, job: nodes.Job) -> Cost:
-        return Cost(cpu_seconds=_START) + self._work(job)
+        work, resources = self._work(job), self._resources[job.rule]
+        computing = work.seconds or work.cpu_seconds / (resources.threads * resources.nodes)
+        seconds = _START + computing + work.download_bytes / _DOWNLOAD_BYTES_A_SECOND
+        return replace(work, cpu_seconds=_START + work.cpu_seconds, seconds=seconds)
 
     def _work(self, job: nodes.Job) -> Cost:
         sizes = self._sizes
@@ -102,11 +122,11 @@ class Costs:
             case benchmarks.Lineages():
                 return self._scoring(job, job.model, queries * _crop(self._model_of(job.model)))
             case benchmarks.Evaluate() if job.rule in _BENCHMARK_TOKENS and not job.data.source:
-                return self._scoring(job, job.model, _BENCHMARK_TOKENS[job.rule])
+                return self._scoring(job, job.model, _BENCHMARK_TOKENS[job.rule], job.data.name)
             case benchmarks.Snapshots() if not job.data.source:
                 training = job.run.phase.training
                 checkpoints = math.ceil(training.steps / training.snapshot_steps)
-                return self._scoring(job, job.run, checkpoints * _BENCHMARK_TOKENS["proteingym"])
+                return self._scoring(job, job.run, checkpoints * _BENCHMARK_TOKENS["proteingym"], "proteingym")
             case leakage_nodes.Label():
                 work = self._residues(job.proteins) * sizes.pfam_families(job.pfam)
                 return Cost(cpu_seconds=_LABEL_A_RESIDUE_AND_PROFILE * work / job.count)
@@ -148,7 +168,7 @@ class Costs:
         return Cost(cpu_seconds=_START_OF_MMSEQS + rate * work)
 
     def _training(self, job: nodes.Stable) -> Cost:
-        model = self._model_of(job)
+        model, resources = self._model_of(job), self._resources[job.rule]
         settings = job.phase.training
         steps = job.phase.steps
         left = max(0, (job.pause_at if isinstance(job, Trial) else steps.stop) - (steps_saved(job) or steps.start))
@@ -156,23 +176,34 @@ class Costs:
         tokens = left * batches * (settings.batch_tokens or settings.batch_size * _crop(model))
         # A state is the weights and two moments, in fp32.
         copies = (3 if job.phase.kind == "stable" else 1) + left // settings.snapshot_steps
-        return Cost(disk_bytes=4 * _parameters(model) * copies) + self._compute(
-            job, model, tokens * _flops_a_token(model), _GPU_FLOPS
-        )
+        disk = Cost(disk_bytes=4 * _parameters(model) * copies)
+        if self._pace and (pace := self._pace.tokens_per_second_for(model, resources)):
+            self._further_assumptions[f"The model trains as in the rehearsal of {self._pace.date}: {self._pace}."] = (
+                None
+            )
+            return disk + _holding(resources, tokens / pace)
+        if self._pace:
+            self._further_assumptions["Runs of another model or device than the rehearsal's do not use its pace."] = (
+                None
+            )
+        return disk + self._compute(job, model, tokens * _flops_a_token(model), _training_flops(model))
 
-    def _scoring(self, job: nodes.Job, scored: nodes.Model, tokens: float) -> Cost:
+    def _scoring(
+        self, job: nodes.Job, scored: nodes.Model, tokens: float, benchmark: BenchmarkName | None = None
+    ) -> Cost:
         model = self._model_of(scored)
-        return self._compute(job, model, tokens * _flops_a_token(model) / 3, _GPU_FP32_FLOPS)
+        precision = self._plan.study.config.benchmarks.of(benchmark).computed_in() if benchmark else "fp32"
+        return self._compute(job, model, tokens * _flops_a_token(model) / 3, _GPU_SCORING_FLOPS[precision])
 
     def _head(self, job: leakage_nodes.TrainHead) -> Cost:
         model, train = self._model_of(job.model), job.examples.train
         parameters = 6 * model.width**2 + 6 * model.width * self._sizes.pfam_families(train.pfam)
         tokens = self._plan.study.config.leakage.head.epochs * self._residues(train.proteins)
         flops = tokens * (_flops_a_token(model) / 3 + 6 * parameters)
-        return Cost(disk_bytes=4 * parameters) + self._compute(job, model, flops, _GPU_FLOPS)
+        return Cost(disk_bytes=4 * parameters) + self._compute(job, model, flops, _training_flops(model))
 
     def _residues(self, job: leakage_nodes.StoreProteins) -> float:
-        self._further_assumptions["A split's train set is as large as its input, which is an upper bound."] = None
+        self._assume("A split's train set is as large as its input, which is an upper bound.")
         return self._sizes.residues_of(job)
 
     def _model_of(self, job: nodes.Stable | nodes.StartingWeights) -> ModelConfig:
@@ -184,27 +215,37 @@ class Costs:
         return shape.model_copy(update={"max_length": model.max_length})
 
     def _shape_of(self, weights: nodes.StartingWeights, otherwise: ModelConfig) -> ModelConfig:
-        for folder in (weights.folder() if weights.output.exists() else None, Path(resolve(weights.name, Path()))):
-            if folder and (folder / CONFIG).is_file():
-                return read_config(folder)
-        for architecture, shapes in PUBLISHED_SHAPES.items():
-            for size in shapes:
-                if re.search(rf"{architecture}.*[_-]{size}", weights.name, re.IGNORECASE):
-                    return ModelConfig.model_validate({"architecture": architecture, "size": size})
-        self._further_assumptions[f"{weights.name} has the config's shape, until it is fetched."] = None
+        if shape := shape_of(weights):
+            return shape
+        self._assume(f"{weights.name} has the config's shape, until it is fetched.")
         return otherwise
 
     def _compute(self, job: nodes.Job, model: ModelConfig, flops: float, gpu_flops: float) -> Cost:
         resources = self._resources[job.rule]
         if resources.gpu:
-            # The cores are held for as long as the GPUs are.
-            seconds = flops / gpu_flops
-            return Cost(
-                0, 0, _START_WITH_TORCH + seconds / resources.gpu * resources.threads * resources.nodes, seconds
-            )
+            self._assume(_OUR_GPU_RATE)
+            return _holding(resources, flops / gpu_flops / resources.gpu)
         return Cost(
             cpu_seconds=_START_WITH_TORCH + flops / (_CPU_FLOPS * min(1, model.width / _FULL_SPEED_WIDTH) ** 0.5)
         )
+
+
+def seconds_along_longest_chain(jobs: Sequence[nodes.Job], costs: Mapping[nodes.Job, Cost]) -> float:
+    """`jobs` are in an order in which they could run."""
+    ends: dict[nodes.Job, float] = {}
+    for job in jobs:
+        ends[job] = costs[job].seconds + max((ends.get(need, 0) for need in job.needs), default=0)
+    return max(ends.values(), default=0)
+
+
+def _holding(resources: Resources, computing_seconds: float) -> Cost:
+    """A job holds all its cores and GPUs until it ends."""
+    seconds = computing_seconds + (_START_ON_A_GPU if resources.gpu else _START_WITH_TORCH)
+    return Cost(0, 0, seconds * resources.threads * resources.nodes, seconds * resources.gpu, seconds)
+
+
+def _training_flops(model: ModelConfig) -> float:
+    return float(np.interp(model.width, list(_GPU_TRAINING_FLOPS), list(_GPU_TRAINING_FLOPS.values())))
 
 
 def _parameters(model: ModelConfig) -> int:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from plmflow.core import paths
-from plmflow.core.atomic import is_locked
 from plmflow.core.documents import Document, read_document
+from plmflow.core.locks import is_locked
 from plmflow.dag.nodes import Stable
 from plmflow.dag.plan import Plan
 from plmflow.training.files import MANIFEST

@@ -8,18 +8,21 @@ from pathlib import Path
 from statistics import median
 from typing import Literal
 
-from plmflow.core.atomic import is_locked
+from plmflow.core.locks import is_locked
 from plmflow.core.messages import ERROR_PREFIX
 from plmflow.dag.nodes import Job
-from plmflow.training.files import METRICS, STATE
+from plmflow.oversight.activity import Activity
+from plmflow.training.files import METRICS, STATE, saved_step_in
 from plmflow.training.stopping import SAVED_AND_STOPPED
 
 _TAIL_BYTES = 32_768
 
+State = Literal["running", "queued", "failed", "stopped"]
+
 
 @dataclass(frozen=True)
 class JobProgress:
-    state: Literal["running", "failed", "stopped"]
+    state: State
     message: str
     """The log's last line while it runs. Otherwise why it ended, or empty if it did not say."""
     step: int | None = None
@@ -29,7 +32,7 @@ class JobProgress:
     saved_at: float | None = None
 
 
-def progress_of(job: Job, is_workflow_running: bool) -> JobProgress | None:
+def progress_of(job: Job, activity: Activity) -> JobProgress | None:
     """None if the job has not begun."""
     note = job.noted_run()
     if not note and not job.log.exists():
@@ -40,9 +43,12 @@ def progress_of(job: Job, is_workflow_running: bool) -> JobProgress | None:
     is_failed = last.startswith(ERROR_PREFIX)
     # A rank says why it failed before its launcher says that it did.
     last = [*takewhile(lambda line: line.startswith(ERROR_PREFIX), reversed(lines))][-1] if is_failed else last
-    is_running = is_locked(folder) if folder else is_workflow_running and not is_failed
-    state: Literal["running", "failed", "stopped"] = "running"
-    if not is_running:
+    is_queued = activity.is_queued(job)
+    is_running = activity.is_running(job) or (
+        is_locked(folder) if folder else activity.has_snakemake and not is_failed and not is_queued
+    )
+    state: State = "running" if is_running else "queued"
+    if not is_running and not is_queued:
         state = "failed" if is_failed and SAVED_AND_STOPPED not in last else "stopped"
     message = re.sub(r"^plmflow: (error: )?", "", last) if is_running or is_failed else ""
     if not (note and folder):
@@ -57,13 +63,8 @@ def progress_of(job: Job, is_workflow_running: bool) -> JobProgress | None:
 
 
 def steps_saved(job: Job) -> int | None:
-    """From the header of the run's state, which needs no torch."""
-    try:
-        with Path((job.noted_run() or {})["folder"], STATE).open("rb") as file:
-            header = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), 100 << 20)))
-        return int(json.loads(header["__metadata__"]["plmflow"])["step"])
-    except (OSError, KeyError, ValueError):
-        return None
+    note = job.noted_run()
+    return saved_step_in(Path(note["folder"])) if note else None
 
 
 def _tail(path: Path) -> list[str]:

@@ -1,15 +1,20 @@
 """How much data a source holds, as far as can be told without reading or fetching it."""
 
+import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from plmflow.core import paths
+from plmflow.core.config import PUBLISHED_SHAPES, ModelConfig
 from plmflow.core.documents import read_document
 from plmflow.core.locations import is_url, resolve
+from plmflow.core.releases import read_releases
 from plmflow.dag.leakage_nodes import ReadPfam, StoreProteins
-from plmflow.dag.nodes import Download, Ingest
+from plmflow.dag.nodes import Download, Ingest, StartingWeights
 from plmflow.dag.splits import Cluster, Write
 from plmflow.dag.study import Study
 from plmflow.ledger.files import MANIFEST
+from plmflow.models.files import CONFIG, read_config
 from plmflow.sources.uniprot import archived_path
 
 MEAN_LENGTH = 370
@@ -32,17 +37,20 @@ _TURNOVER = 0.1
 class Sizes:
     def __init__(self, study: Study) -> None:
         self._mirrors = [resolve(mirror, Path()) for mirror in study.config.sources.mirrors]
+        self._papers_counts = {of.release: of.records for of in read_releases(paths.BUNDLE / "config/releases.tsv")}
 
     def records_in(self, download: Download) -> float:
-        if download.source.records:
-            return download.source.records
+        # A table that came with the paper's preset has UniRef100's counts, whichever database is asked for.
+        stated = download.source.records
+        if stated and (download.database == "uniref100" or stated != self._papers_counts.get(download.source.release)):
+            return stated
         if download.locations:
             return sum(map(_records_at, download.locations))
         if archive := self._on_a_local_mirror(download):
             return _records_at(str(archive))
         if download.database == "swissprot":
             return _SWISSPROT_RECORDS
-        return _uniref100(download.source.release) * _SHARE_OF_UNIREF100[download.database]
+        return self._uniref100(download.source.release) * _SHARE_OF_UNIREF100[download.database]
 
     def bytes_to_fetch(self, download: Download) -> float:
         if download.locations:
@@ -53,7 +61,12 @@ class Sizes:
         if download.database == "swissprot":
             return _SWISSPROT_BYTES
         # One archive holds all three levels.
-        return self.records_in(download) / _SHARE_OF_UNIREF100[download.database] * _ARCHIVE_BYTES
+        is_whole = download.database == "uniref100"
+        return (self.records_in(download) if is_whole else self._uniref100(download.source.release)) * _ARCHIVE_BYTES
+
+    def _uniref100(self, release: str) -> float:
+        years = min(int(release[:4]), 2024) - 2010
+        return self._papers_counts.get(release) or float(_UNIREF_2010 * _UNIREF_GROWTH**years)
 
     def records(self, layer: Ingest) -> float:
         return self._built(layer, "records") or self.records_in(layer.download)
@@ -95,6 +108,18 @@ class Sizes:
         return next((path for path in copies if path.is_file()), None)
 
 
+def shape_of(weights: StartingWeights) -> ModelConfig | None:
+    """From the checkpoint if it is on this machine, or else from a published size in its name."""
+    for folder in (weights.folder() if weights.output.exists() else None, Path(resolve(weights.name, Path()))):
+        if folder and (folder / CONFIG).is_file():
+            return read_config(folder)
+    for architecture, shapes in PUBLISHED_SHAPES.items():
+        for size in shapes:
+            if re.search(rf"{architecture}.*[_-]{size}", weights.name, re.IGNORECASE):
+                return ModelConfig.model_validate({"architecture": architecture, "size": size})
+    return None
+
+
 def as_count(size: float, whole: float) -> float:
     """A split's sizes are fractions, or counts from 1 up."""
     return size if size >= 1 else size * whole
@@ -113,7 +138,3 @@ def _records_at(location: str) -> float:
     return path.stat().st_size / (
         _COMPRESSED_BYTES if path.suffix in (".gz", ".bz2", ".xz", ".zst", ".zip") else _PLAIN_BYTES
     )
-
-
-def _uniref100(release: str) -> float:
-    return float(_UNIREF_2010 * _UNIREF_GROWTH ** (min(int(release[:4]), 2024) - 2010))

@@ -14,7 +14,7 @@ from plmflow.core.errors import InputError, PlmflowError
 from plmflow.core.locations import is_url, resolve
 from plmflow.sources.expectations import Expectations
 from plmflow.sources.transfer import Client, Missing, RemoteFile, Unavailable
-from plmflow.sources.uniprot import Listing, find_release, look_up
+from plmflow.sources.uniprot import Listing, find_release, look_up, remedy_for_missing
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +35,24 @@ def fetch_file(location: str, md5: str | None, release: str, folder: Path, setti
     return _first_of(finders, md5, release, folder, settings)
 
 
-def fetch_release(database: Database, release: str, md5: str | None, folder: Path, settings: SourcesConfig) -> Fetched:
-    """A release from its standard place, on the first mirror that can give it."""
+def fetch_release(
+    database: Database, release: str, md5: str | None, folder: Path, settings: SourcesConfig, records: int | None = None
+) -> Fetched:
+    """A release from its standard place, on the first mirror that can give it, unless it has not so many records."""
     client = Client(settings)
     finders = {mirror: partial(find_release, client, mirror, database, release) for mirror in _mirrors(settings)}
-    return _first_of(finders, md5, release, folder, settings)
+    return _first_of(finders, md5, release, folder, settings, partial(_check_records, database, release, records))
+
+
+def _check_records(database: Database, release: str, expected: int | None, listing: Listing) -> None:
+    if expected and listing.records not in (None, expected):
+        raise InputError(
+            listing.file.location,
+            f"the mirror's relnotes.txt gives {database} {release} {listing.records:,} records, "
+            f"and your 'records' gives {expected:,}",
+            f"Nothing was fetched. If this is the release that you mean, set its 'records' to {listing.records} or "
+            "leave that empty. The counts that come with plmflow are CoPeP's, and are of UniRef100.",
+        )
 
 
 def _mirrors(settings: SourcesConfig) -> list[str]:
@@ -57,6 +70,7 @@ def _first_of(
     release: str,
     folder: Path,
     settings: SourcesConfig,
+    check: Callable[[Listing], None] = lambda _: None,
 ) -> Fetched:
     failures: dict[str, Unavailable] = {}
     for location, find in finders.items():
@@ -64,13 +78,14 @@ def _first_of(
             listing = find()
             location = listing.file.location
             Expectations(release).check_release(listing.release, location)
+            check(listing)
             path, found_md5 = _obtain(replace(listing.file, md5=md5 or listing.file.md5), folder, settings)
             return Fetched(path, found_md5, listing.records)
         except Unavailable as failure:
             failures[location] = failure
             if len(failures) < len(finders):
                 log.info("%s: %s; trying the next mirror", location, failure)
-    raise _explain(failures)
+    raise _explain(failures, release)
 
 
 def _obtain(file: RemoteFile, folder: Path, settings: SourcesConfig) -> tuple[Path, str]:
@@ -87,15 +102,11 @@ def _obtain(file: RemoteFile, folder: Path, settings: SourcesConfig) -> tuple[Pa
     return path, md5
 
 
-def _explain(failures: dict[str, Unavailable]) -> PlmflowError:
+def _explain(failures: dict[str, Unavailable], release: str) -> PlmflowError:
     (place, first), *others = failures.items()
     cause = "; ".join([str(first), *(f"{location}: {failure}" for location, failure in others)])
     if all(isinstance(failure, Missing) for failure in failures.values()):
-        return InputError(
-            place,
-            cause,
-            "Check the source and the release's name. Some mirrors keep only each year's first release.",
-        )
+        return InputError(place, cause, remedy_for_missing(release))
     return PlmflowError(
         place,
         cause,

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 from plmflow.core.config import Database
+from plmflow.core.locations import UNIPROT_RELEASE
 from plmflow.sources.expectations import read_note
 from plmflow.sources.transfer import Client, RemoteFile
 
@@ -29,6 +30,12 @@ def current_path(database: Database) -> str:
     if database == "swissprot":
         return "current_release/knowledgebase/complete/uniprot_sprot.fasta.gz"
     return f"current_release/uniref/{database}/{database}.fasta.gz"
+
+
+def remedy_for_missing(release: str) -> str:
+    is_kept = not UNIPROT_RELEASE.fullmatch(release) or release.endswith("_01")
+    following = "" if is_kept else f" The next such is {int(release[:4]) + 1}_01."
+    return f"Check the source and the release's name. Some mirrors keep only each year's first release.{following}"
 
 
 def find_release(client: Client, mirror: str, database: Database, release: str) -> Listing:

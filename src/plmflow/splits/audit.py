@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.atomic import locked
 from plmflow.core.documents import Document, read_document, write_document
 from plmflow.core.gathering import gathered
+from plmflow.core.locks import locked
 from plmflow.homology.cascade import Cascade
 from plmflow.splits.collection import drawing_turns
 from plmflow.splits.sets import identifiers_of, read_counts, records_of

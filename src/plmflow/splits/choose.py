@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.atomic import locked, replacing
+from plmflow.core.atomic import replacing
 from plmflow.core.contracts import SEQUENCES
 from plmflow.core.documents import to_text
 from plmflow.core.errors import InputError
+from plmflow.core.locks import locked
 from plmflow.homology.cascade import Cascade
 from plmflow.homology.smith_waterman import SmithWaterman
 from plmflow.splits.components import Draw, cut_components, draw_components

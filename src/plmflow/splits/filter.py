@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.atomic import replacing
 from plmflow.core.documents import read_document, write_document
 from plmflow.homology.cascade import Cascade
+from plmflow.homology.pieces import storing_piece
 from plmflow.homology.searcher import Pairs
 from plmflow.splits.split import Split
 
@@ -45,9 +45,8 @@ def filter_shards(split: Split, allocation: Allocation, job: int = 0, jobs: int 
     mine = list(shard_files(split).items())[job::jobs]
     for done, (path, rows) in enumerate(mine, start=1):
         if not path.exists():
-            findings = _search(drawn, split.source.layer.new_sequences_in(rows), cascade)
-            with replacing(path) as draft:
-                pq.write_table(findings, draft)
+            with storing_piece(path, split.folder, cascade.versions()) as draft:
+                pq.write_table(_search(drawn, split.source.layer.new_sequences_in(rows), cascade), draft)
             log.info("searched shard %d of %d", done, len(mine))
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from plmflow.core.atomic import replacing
 from plmflow.core.digest import CollectionDigest
 from plmflow.homology.cascade import Cascade, Decisive
+from plmflow.homology.pieces import storing_piece
 from plmflow.homology.searcher import Pairs
 
 
@@ -43,10 +43,10 @@ class Graph:
         path = self._folder / f"{next(self._rounds)}-{digest.hex()}.parquet"
         if not path.exists():
             first, second = (side["sequence"].combine_chunks() for side in sides)
-            links = self._cascade.links(
-                first, second, (lambda pairs: is_decisive(as_nodes(pairs))) if is_decisive else None
-            )
-            with replacing(path) as draft:
+            with storing_piece(path, self._folder.parent, self._cascade.versions()) as draft:
+                links = self._cascade.links(
+                    first, second, (lambda pairs: is_decisive(as_nodes(pairs))) if is_decisive else None
+                )
                 pq.write_table(links, draft)
         found = as_nodes(Pairs.of(pq.read_table(path)))
         self.neighbours |= {node: set() for node in queries.tolist()}

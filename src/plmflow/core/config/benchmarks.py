@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from plmflow.core.config.values import Precision
 from plmflow.core.locations import is_url
 from plmflow.core.settings import Settings
 
@@ -27,15 +28,27 @@ class BenchmarkConfig(Settings):
 
     def deciding(self) -> dict[str, Any]:
         """What, beside the data and the checkpoint, decides the scores."""
-        return self.model_dump(mode="json", exclude={"source"})
+        left_out = {"source"} | ({"precision"} if self.computed_in() == "fp32" else set())
+        return self.model_dump(mode="json", exclude=left_out)
+
+    def computed_in(self) -> Precision:
+        return "fp32"
 
 
-class ProteinGymConfig(BenchmarkConfig):
+class FastBenchmarkConfig(BenchmarkConfig):
+    precision: Precision = "fp32"
+    """bf16 is 4 to 6 times as fast on a GPU, and can move a score in its third decimal."""
+
+    def computed_in(self) -> Precision:
+        return self.precision
+
+
+class ProteinGymConfig(FastBenchmarkConfig):
     msa_crop: bool = True
     """Cut each protein to the range of its alignment first, as the published ESM-2 scores did."""
 
 
-class PeerConfig(BenchmarkConfig):
+class PeerConfig(FastBenchmarkConfig):
     regime: Regime = "frozen"
     """Train a head on embeddings that are computed once, or the encoder too."""
     seeds: tuple[NonNegativeInt, ...] = Field(default=(0, 1, 2), min_length=1)
@@ -58,7 +71,7 @@ class BenchmarksConfig(Settings):
     """Which of proteingym, peer, dgeb and lineages go into every result. Adding one retrains nothing."""
     proteingym: ProteinGymConfig = Field(default_factory=ProteinGymConfig)
     peer: PeerConfig = Field(default_factory=PeerConfig)
-    dgeb: BenchmarkConfig = Field(default_factory=BenchmarkConfig)
+    dgeb: FastBenchmarkConfig = Field(default_factory=FastBenchmarkConfig)
     lineages: LineagesConfig = Field(default_factory=LineagesConfig)
 
     def of(self, name: BenchmarkName) -> BenchmarkConfig:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
+from plmflow.core.config.values import Precision
 from plmflow.core.locations import resolve
 from plmflow.core.settings import Settings
 
@@ -25,6 +26,8 @@ class FiguresConfig(Settings):
     """How many records of each release the sequence statistics are taken from."""
     embedded: int = Field(default=2000, ge=10)
     """How many records of each release, and of what it added and removed, are embedded."""
+    precision: Precision = "fp32"
+    """Of those embeddings. bf16 is 4 to 6 times as fast on a GPU."""
     pairs: PositiveInt = 100_000
     """How many pairs of validation proteins are aligned."""
     seed: NonNegativeInt = 0
@@ -33,6 +36,10 @@ class FiguresConfig(Settings):
     """A matplotlib style file, laid over plmflow's. Changing it only redraws."""
     colours: dict[str, Annotated[str, BeforeValidator(_check_colour)]] = Field(default_factory=dict)
     """Under a method's or a condition's name, its colour as six hexadecimal digits."""
+
+    def embedding_settings(self) -> list[str]:
+        """What goes into the embeddings' names. It is empty at the default."""
+        return [] if self.precision == "fp32" else [self.precision]
 
     def style_file(self) -> Path | None:
         return Path(resolve(self.style, Path())) if self.style else None

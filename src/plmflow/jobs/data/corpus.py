@@ -45,7 +45,7 @@ def run(job: BuildCorpus, study: Study, allocation: Allocation) -> None:
             write_corpus(folder, records.weighted_sequences(connection, contaminated, weigh))
     corpus = Corpus.open(folder)
     log.info("%s of %s: %s sequences", job.set_name, job.layer.label, f"{corpus.rows:,}")
-    job.write_receipt(folder=folder, digest=corpus.digest, tools={"mmseqs": program_version(hits[-1])})
+    job.write_receipt(folder=folder, digest=corpus.digest, tools={"mmseqs": program_version(*hits)})
 
 
 def _weight_of(part: Part, term: Term, present: tuple[bool, ...]) -> float:

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.atomic import locked
 from plmflow.core.documents import Document
 from plmflow.core.locations import is_url, split_list
+from plmflow.core.locks import locked
 from plmflow.dag.nodes import Download
 from plmflow.dag.study import Study
 from plmflow.jobs import origins
@@ -59,5 +59,5 @@ def _fetch(job: Download, study: Study) -> list[Document]:
     fetched = [
         fetch_file(location, checksums[index], release, folder / str(index), settings)
         for index, location in enumerate(job.locations)
-    ] or [fetch_release(job.database, release, checksums[0], folder, settings)]
+    ] or [fetch_release(job.database, release, checksums[0], folder, settings, job.source.records)]
     return [{"path": str(file.path), "md5": file.md5, "stated_records": file.stated_records} for file in fetched]

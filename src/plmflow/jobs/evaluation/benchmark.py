@@ -15,7 +15,18 @@ from plmflow.training.files import SNAPSHOTS
 
 log = logging.getLogger(__name__)
 
-_OF_EVERY_POINT = ("complete", "missing", "partial", "verified", "simulated", "data", "window", "settings", "tools")
+_OF_EVERY_POINT = (
+    "complete",
+    "missing",
+    "partial",
+    "verified",
+    "simulated",
+    "data",
+    "window",
+    "precision",
+    "settings",
+    "tools",
+)
 
 
 def run(job: Evaluate | Snapshots, study: Study, allocation: Allocation) -> None:

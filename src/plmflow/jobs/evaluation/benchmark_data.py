@@ -4,9 +4,9 @@ from pathlib import Path
 
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
-from plmflow.core.atomic import locked
 from plmflow.core.errors import InputError
 from plmflow.core.locations import is_url
+from plmflow.core.locks import locked
 from plmflow.dag.benchmarks import ReadBenchmark
 from plmflow.dag.nodes import Download
 from plmflow.dag.study import Study, signature_of

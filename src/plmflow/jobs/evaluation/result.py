@@ -40,6 +40,7 @@ def _own(job: Result, study: Study) -> Document:
         "model": manifest["settings"]["model"],
         "training": first.run.phase.task_settings(),
         "validation_seed": config.validation.seed,
+        "validation_precision": "fp32",
     }
     origin = provenance(study, inputs, settings, seed=seeds[0]["seed"], device=manifest["device"])
     origin["tools"] |= manifest["tools"] | first.run.receipt()["tools"]
@@ -66,7 +67,9 @@ def _published(job: Reference, study: Study) -> Document:
         "checkpoint": str(weights.checkpoint()),
         "validation": validation["validation"],
         **_blocks(job.evaluations),
-        "provenance": provenance(study, inputs, {"validation_seed": study.config.validation.seed}),
+        "provenance": provenance(
+            study, inputs, {"validation_seed": study.config.validation.seed, "validation_precision": "fp32"}
+        ),
     }
 
 

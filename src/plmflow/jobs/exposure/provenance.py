@@ -7,12 +7,14 @@ from plmflow.dag.exposure_nodes import FindRelatives
 from plmflow.dag.nodes import Job
 from plmflow.dag.study import Study
 from plmflow.exposure.criteria import Criteria
+from plmflow.homology.hit_store import program_version
 from plmflow.jobs.provenance import provenance, releases_behind
 
 
 def searched(searches: Sequence[FindRelatives]) -> Document:
     """Of one test set's searches."""
-    return {"releases": releases_behind(job.layer for job in searches), "tools": searches[-1].receipt()["tools"]}
+    tools = dict.fromkeys(searches[-1].receipt()["tools"], program_version(*(job.folder() for job in searches)))
+    return {"releases": releases_behind(job.layer for job in searches), "tools": tools}
 
 
 def origin_of(

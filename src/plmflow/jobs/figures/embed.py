@@ -19,8 +19,10 @@ from plmflow.models.packing import Packed
 
 
 def run(job: Embed, study: Study, allocation: Allocation) -> None:
+    config = study.config.figures
+
     def fill(draft: Path) -> None:
-        model = load_for_inference(job.model.checkpoint(), allocation)
+        model = load_for_inference(job.model.checkpoint(), allocation, config.precision)
         sequences = pq.ParquetFile(job.sample.folder() / SAMPLE).read()["sequence"].to_pylist()
 
         def mean_of_residues(packed: Packed) -> list[torch.Tensor]:
@@ -29,6 +31,7 @@ def run(job: Embed, study: Study, allocation: Allocation) -> None:
         vectors = embed_each(model, [text[: max_residues(model)] for text in sequences], mean_of_residues, "embedding")
         np.save(draft / "vectors.npy", torch.stack(vectors).numpy())
 
-    folder = paths.SAMPLES / fingerprint(job.sample.folder().name, checkpoint_digest(job.model.checkpoint()))
+    weights = checkpoint_digest(job.model.checkpoint())
+    folder = paths.SAMPLES / fingerprint(job.sample.folder().name, weights, *config.embedding_settings())
     build_once(folder, fill)
     job.write_receipt(folder=folder, vectors=folder / "vectors.npy")

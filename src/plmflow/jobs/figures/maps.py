@@ -34,7 +34,9 @@ def run(job: Maps, study: Study, allocation: Allocation) -> None:
         layouts[name] = layout[places].astype(np.float64).round(3).tolist()
     inputs = {name: embedding.folder().name for name, embedding in job.embeddings.items()}
     result = {f"{column}s": sample[column].take(rows).to_pylist() for column in ("year", "set")}
-    origin = provenance(study, inputs, _SETTINGS, ["umap-learn"], seed=seed)
+    origin = provenance(
+        study, inputs, _SETTINGS | {"precision": study.config.figures.precision}, ["umap-learn"], seed=seed
+    )
     write_document(
         job.output, "result", {"simulated": study.config.simulated, **result, "layouts": layouts, "provenance": origin}
     )

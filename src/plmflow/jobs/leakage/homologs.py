@@ -10,12 +10,12 @@ import pyarrow.parquet as pq
 
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
-from plmflow.core.atomic import replacing
 from plmflow.core.fingerprint import fingerprint
 from plmflow.corpus.protein_set import ProteinSet, shard_name
 from plmflow.dag.leakage_nodes import FindHomologs
 from plmflow.dag.study import Study
 from plmflow.homology.cascade import Cascade
+from plmflow.homology.pieces import storing_piece, versions_in
 from plmflow.jobs.data.split import split_of
 from plmflow.splits.filter import shard_files
 from plmflow.splits.homologs import homologs_among, removed_homologs
@@ -34,11 +34,10 @@ def run(job: FindHomologs, study: Study, allocation: Allocation) -> None:
     mine = list(searches)[job.index :: job.count]
     for done, name in enumerate(mine, start=1):
         if not (folder / name).exists():
-            found = searches[name](cascade)
-            with replacing(folder / name) as draft:
-                pq.write_table(found, draft, compression="zstd")
+            with storing_piece(folder / name, folder, cascade.versions()) as draft:
+                pq.write_table(searches[name](cascade), draft, compression="zstd")
             log.info("searched shard %d of %d", done, len(mine))
-    job.write_receipt(folder=folder, files=list(searches), tools=cascade.versions())
+    job.write_receipt(folder=folder, files=list(searches), tools=versions_in(folder) or cascade.versions())
 
 
 def files_of(job: FindHomologs) -> list[Path]:

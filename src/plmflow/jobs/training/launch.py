@@ -1,9 +1,8 @@
 """Starting a run's ranks, on one node or several, and asking Slurm for more time when it runs out."""
 
-import logging
-import os
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -11,20 +10,18 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from plmflow.core import slurm
 from plmflow.core.allocation import Allocation
-from plmflow.core.atomic import locked, remove_drafts
+from plmflow.core.atomic import remove_drafts
 from plmflow.core.errors import InputError, PlmflowError
+from plmflow.core.locks import locked
 from plmflow.core.messages import log_file
+from plmflow.core.requeueing import deadline_of, requeue
 from plmflow.training.run import Trainable
-from plmflow.training.stopping import SAVED_AND_STOPPED, Diverged, OutOfTime, StopRequests, handling_signals
-
-log = logging.getLogger(__name__)
+from plmflow.training.stopping import Diverged, OutOfTime, Stopped, StopRequests, Terminated, handling_signals
 
 WORKER = (sys.executable, "-m", "plmflow.jobs.training.worker")
 
-# Left for the last save: this share of the job's time, up to so many seconds.
-_MARGIN_SHARE, _MARGIN_SECONDS = 0.25, 600
+_SECONDS_FOR_SLURM_TO_END_IT = 600
 
 
 @dataclass(frozen=True)
@@ -50,22 +47,18 @@ def train(
     course: str = "plmflow.jobs.training.rank:pretraining",
     pause_at: int | None = None,
 ) -> None:
-    job = os.environ.get("SLURM_JOB_ID") if allocation.is_own_slurm_job else None
+    job = allocation.slurm_job
     _check(allocation, job)
     with locked(run.folder) as lock:
         if run.is_finished:
             return
         remove_drafts(run.folder)
         try:
-            _start(Order(run, allocation, validation, _deadline(job), log_file(), course, pause_at), lock)
-        except OutOfTime as stop:
-            if not job:
-                raise PlmflowError(*stop.args) from None
-            log.info("saved; going back into the queue for more time")
-            # The job keeps its number, so Snakemake just goes on waiting for it.
-            slurm.ask("scontrol", "requeue", job)
-            # Slurm now ends this process.
-            time.sleep(_MARGIN_SECONDS)
+            deadline = deadline_of(job) if job else None
+            _start(Order(run, allocation, validation, deadline, log_file(), course, pause_at), lock)
+        except Stopped:
+            if job and requeue(job):
+                time.sleep(_SECONDS_FOR_SLURM_TO_END_IT)
             raise
 
 
@@ -75,15 +68,6 @@ def _check(allocation: Allocation, job: str | None) -> None:
     if allocation.gpus % allocation.nodes:
         cause = f"{allocation.gpus} GPUs do not divide among {allocation.nodes} nodes"
         raise InputError("the rule's resources", cause, "Set gpu, which counts all nodes, to a multiple of nodes.")
-
-
-def _deadline(job: str | None) -> float | None:
-    try:
-        left = slurm.seconds_left(job) if job else None
-    except PlmflowError as error:
-        log.warning("this job's time limit is unknown, so it cannot requeue itself: %s", error)
-        return None
-    return left and time.time() + left - min(_MARGIN_SHARE * left, _MARGIN_SECONDS)
 
 
 def _start(order: Order, lock: int) -> None:
@@ -118,8 +102,9 @@ def _start(order: Order, lock: int) -> None:
         [[*on_each_node, *WORKER, str(file)]] if allocation.nodes > 1 else rank_commands(file, order, 0), lock
     )
     shutil.rmtree(file.parent)
-    if status == OutOfTime.exit_status:
-        raise OutOfTime(order.run.folder, f"out of time, {SAVED_AND_STOPPED}", "Run the same command to go on.")
+    for kind in (OutOfTime, Terminated):
+        if status == kind.rank_status:
+            raise kind.at(order.run.folder, None)
     if status == Diverged.rank_status:
         raise Diverged.at(order.run.folder, "the loss or the weights are", None)
     if not order.run.is_finished and (status or not order.pause_at):
@@ -138,15 +123,13 @@ def run_all(commands: list[list[str]], lock: int | None = None) -> int:
     processes: list[subprocess.Popen[bytes]] = []
 
     def pass_on(number: int) -> None:
-        # srun takes SIGTERM as an order to kill. Slurm signals its tasks directly.
-        for process in processes if commands[0][0] != "srun" else []:
-            process.send_signal(number)
+        for process in processes:
+            # srun passes SIGUSR1 on to its tasks, but takes SIGTERM as an order to kill them.
+            process.send_signal(signal.SIGUSR1 if commands[0][0] == "srun" else number)
 
     with handling_signals(pass_on):
         # They inherit the lock, so it holds for as long as any of them might write.
-        processes += [
-            subprocess.Popen(command, env=slurm.environment(), pass_fds=[lock] if lock else []) for command in commands
-        ]
+        processes += [subprocess.Popen(command, pass_fds=[lock] if lock else []) for command in commands]
         while any(process.poll() is None for process in processes) and not any(p.poll() for p in processes):
             time.sleep(0.1)
         status = next((process.returncode for process in processes if process.returncode), 0)

@@ -3,16 +3,19 @@
 import logging
 import os
 import pickle
+import signal
 import sys
 import threading
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 from plmflow.core.errors import PlmflowError, exit_status_of
+from plmflow.core.holders import marked
 from plmflow.core.messages import show_messages
 from plmflow.jobs.collector import collect_rarely
 from plmflow.jobs.training.launch import Order, rank_commands, run_all
-from plmflow.training.stopping import Diverged, OutOfTime, StopRequests, handling_signals
+from plmflow.training.stopping import Diverged, Stopped, StopRequests, handling_signals
 
 
 def _launch_node(file: Path, order: Order) -> None:
@@ -37,9 +40,11 @@ def _be_rank(file: Path, order: Order, number: int) -> None:
         if not rank.is_first:
             logging.getLogger("plmflow").setLevel(logging.WARNING)
         try:
-            train_as_rank(order, stop, rank)
-        except OutOfTime:
-            sys.exit(OutOfTime.exit_status)
+            # On pre-emption, Slurm may end the launcher that holds the lock while this rank is still saving.
+            with marked(order.run.folder) if rank.is_first else nullcontext():
+                train_as_rank(order, stop, rank)
+        except Stopped as stopped:
+            sys.exit(stopped.rank_status)
         except Diverged as error:
             logging.getLogger("plmflow").info("%s", error)
             sys.exit(Diverged.rank_status)
@@ -53,6 +58,8 @@ def _end_with_parent(parent: int) -> None:
 
 
 def main() -> int:
+    # Until there is something to save, and again once it is saved, a warning of the time limit is no reason to die.
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     collect_rarely()
     file = Path(sys.argv[1])
     # Written moments ago by this job's own launcher.

@@ -1,0 +1,21 @@
+"""`plmflow rehearse`."""
+
+import logging
+import signal
+from argparse import Namespace
+
+from plmflow.cli.tables import print_findings
+from plmflow.core import paths
+from plmflow.dag.plan import Plan
+from plmflow.dag.study import Study
+from plmflow.rehearsal.rehearse import rehearse
+
+log = logging.getLogger(__name__)
+
+
+def run(arguments: Namespace) -> None:
+    # However it is ended, it must take its jobs with it.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    print_findings(rehearse(Plan(Study.load()), arguments.profile), "the rehearsal")
+    log.info("'plmflow plan' now uses this pace, which is in %s", paths.REHEARSAL)

@@ -1,0 +1,1 @@
+"""`plmflow rehearse`: the study's training and searches, for a few minutes, on stand-in data."""
