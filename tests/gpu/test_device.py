@@ -47,10 +47,11 @@ def test_a_resumed_run_on_this_device_follows_plain_fp32(run_on, gpus, architect
     assert losses == pytest.approx(expected, abs=0.05 if gpus else 1e-4)
 
 
-def test_bf16_reaches_attention_through_deepspeed(run_on):
-    losses, (_, _, dtypes) = run_on(0, "amplify", bf16_on_cpu=True, activation_checkpointing=True)
+@pytest.mark.parametrize("architecture", ["amplify", "esm2"])
+def test_bf16_reaches_attention_and_stays_far_within_the_gpus_tolerance(run_on, architecture):
+    losses, (_, _, dtypes) = run_on(0, architecture, bf16_on_cpu=True, activation_checkpointing=True)
     assert dtypes == {torch.bfloat16}
-    assert losses == pytest.approx(run_on(0, "amplify")[0], abs=0.05)
+    assert losses == pytest.approx(run_on(0, architecture)[0], abs=0.005)
 
 
 def test_the_start_up_check_refuses_a_kernel_that_attends_across_proteins(caplog):

@@ -35,6 +35,7 @@ def train_briefly(gpus, architecture, restart_at=None, bf16_on_cpu=False, **sett
                 learner.engine.restore(state)
         batch = crop_and_mask(sequences, np.arange(16, dtype=np.uint64) + 16 * step, model.alphabet, 64, 0.15)
         losses.append(learner.accumulate([batch], [1.0]).item())
-        learner.engine.step(2e-3)
+        # At four times this rate ESM-2 has a loss spike, where runs that differ only in rounding part company.
+        learner.engine.step(5e-4)
         state = learner.engine.state(step + 1)
     return losses, (model.kernels.is_flash, model.kernels.is_compiled, dtypes)

@@ -10,25 +10,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from plmflow.core.chance import key_of, permutation
 from plmflow.core.columns import Indices, offsets_of
 from plmflow.core.documents import Document
 from plmflow.domains.embedding import embed
 from plmflow.domains.head import Head, save_head
-from plmflow.domains.head_loss import HeadLoss
+from plmflow.domains.head_loss import choose_loss
 from plmflow.domains.head_run import HeadRun
 from plmflow.domains.pfam import Pfam
 from plmflow.domains.states import IGNORED
 from plmflow.domains.transitions import Transitions
 from plmflow.models.checkpoint import load_checkpoint
-from plmflow.models.kernels import Kernels
 from plmflow.models.packing import to_device
 from plmflow.training.course import Course
 from plmflow.training.device import speed_of
 from plmflow.training.engine import Engine
-from plmflow.training.fast_path import agrees, choose_kernels
+from plmflow.training.fast_path import choose_kernels
 from plmflow.training.learner import flops_of, parameters_in
 from plmflow.training.metrics import Row
 from plmflow.training.micro_batches import BYTES_A_PARAMETER, Footprint, MicroBatcher, SummedLoss
@@ -36,8 +34,6 @@ from plmflow.training.ranks import Rank
 
 # With several epochs, each rank keeps this much of its embeddings, so that a small set is embedded once.
 _KEPT_BYTES = 1 << 30
-# With all of Pfam that is 7,424 residues, whose products far outweigh the adding up of their gradients.
-_LOGITS_AT_ONCE_ON_A_GPU = 1 << 29
 
 
 class Batch(NamedTuple):
@@ -57,7 +53,7 @@ class HeadCourse(Course[Batch]):
         self._head.initialise(run.seed)
         self.engine = Engine(self._head, settings, device, rank)
         self._kernels = choose_kernels(self._encoder, device, settings.compile, rank)
-        self._head.loss = choose_loss(self._head, self._kernels, rank)
+        self._head.loss = choose_loss(self._head.fc3, self._kernels.in_bf16, self._kernels.is_compiled, rank)
         # Beside the parameters, a piece's logits and their slopes; for each token, the hidden layers' activations.
         fixed = (BYTES_A_PARAMETER + 8) * parameters_in(self._head) + 4 * parameters_in(self._encoder)
         footprint = Footprint(fixed + 16 * self._head.loss.logits_at_once, 96 * self._encoder.config.width)
@@ -109,24 +105,6 @@ class HeadCourse(Course[Batch]):
     def publish(self, folder: Path) -> Document:
         save_head(folder, self._head, self._run.encoder, self._families, Transitions.load(self._run.examples.folder))
         return {"steps": self._run.steps.stop}
-
-
-def choose_loss(head: Head, kernels: Kernels, rank: Rank) -> HeadLoss:
-    """In the encoder's precision, and compiled if the encoder is and that gives the plain loss and gradients."""
-    layer, device = head.fc3, head.fc3.weight.device
-    loss = HeadLoss(_LOGITS_AT_ONCE_ON_A_GPU if device.type == "cuda" else HeadLoss.logits_at_once, kernels.in_bf16)
-    if not kernels.is_compiled:
-        return loss
-    generator = torch.Generator().manual_seed(0)
-    features = torch.randn(100, layer.in_features, generator=generator).to(device)
-    classes = torch.randint(layer.out_features, (100,), generator=generator).to(device)
-
-    def with_gradients(value: Tensor) -> list[Tensor]:
-        return [value.detach(), *torch.autograd.grad(value, [layer.weight, layer.bias])]
-
-    compiled, expected = loss.compiled(), with_gradients(cross_entropy(layer(features), classes, reduction="sum"))
-    is_right = agrees("the compiled loss", lambda: with_gradients(compiled(features, layer, classes)), expected, rank)
-    return compiled if is_right else loss
 
 
 def _offsets_of(data: Batch) -> Indices:

@@ -6,10 +6,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import cross_entropy, pad
+
+from plmflow.training.fast_path import agrees
+from plmflow.training.ranks import Rank
 
 # A GPU's matrix products are several times slower unless every side is a multiple of this.
 _ALIGNMENT = 64
+# With all of Pfam that is 7,424 residues, whose products far outweigh the adding up of their gradients.
+_LOGITS_AT_ONCE_ON_A_GPU = 1 << 29
 
 
 def _loss_and_slopes(logits: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
@@ -40,6 +45,24 @@ class HeadLoss:
     def __call__(self, features: Tensor, layer: torch.nn.Linear, classes: Tensor) -> Tensor:
         loss: Tensor = _InPieces.apply(features, layer.weight, layer.bias, classes, self)  # type: ignore[no-untyped-call]
         return loss
+
+
+def choose_loss(layer: torch.nn.Linear, in_bf16: bool, compiles: bool, rank: Rank) -> HeadLoss:
+    """It is compiled only if that gives the plain loss and gradients on every rank."""
+    device = layer.weight.device
+    loss = HeadLoss(_LOGITS_AT_ONCE_ON_A_GPU if device.type == "cuda" else HeadLoss.logits_at_once, in_bf16)
+    if not compiles:
+        return loss
+    generator = torch.Generator().manual_seed(0)
+    features = torch.randn(100, layer.in_features, generator=generator).to(device)
+    classes = torch.randint(layer.out_features, (100,), generator=generator).to(device)
+
+    def with_gradients(value: Tensor) -> list[Tensor]:
+        return [value.detach(), *torch.autograd.grad(value, [layer.weight, layer.bias])]
+
+    compiled, expected = loss.compiled(), with_gradients(cross_entropy(layer(features), classes, reduction="sum"))
+    is_right = agrees("the compiled loss", lambda: with_gradients(compiled(features, layer, classes)), expected, rank)
+    return compiled if is_right else loss
 
 
 class _InPieces(torch.autograd.Function):
