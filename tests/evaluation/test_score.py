@@ -19,9 +19,10 @@ def checkpoint(tmp_path_factory):
 
 @pytest.fixture
 def score(checkpoint, tmp_path, capfd):
-    def run(table, sequence="MKVLA", model=checkpoint, status=0):
+    def run(table, sequence="MKVLA", model=checkpoint, status=0, precision="fp32"):
         (path := tmp_path / "mutants.csv").write_bytes(table.encode() if isinstance(table, str) else table)
-        done = plmflow(capfd, "score", model, "--sequence", sequence, "--mutants", path, "--threads", 1, status=status)
+        flags = ["--mutants", path, "--threads", 1, "--precision", precision]
+        done = plmflow(capfd, "score", model, "--sequence", sequence, *flags, status=status)
         assert not (status and done.out)
         return done.err if status else list(csv.DictReader(io.StringIO(done.out)))
 
@@ -30,6 +31,11 @@ def score(checkpoint, tmp_path, capfd):
 
 def scores(rows):
     return [float(row["score"]) for row in rows]
+
+
+def test_bf16_moves_scores_only_slightly(score):
+    exact, fast = (scores(score(CLEAN, precision=precision)) for precision in ("fp32", "bf16"))
+    assert fast != exact and fast == pytest.approx(exact, abs=0.05)
 
 
 @pytest.mark.parametrize("architecture", ["amplify", "amplify_32", "esm2"])

@@ -1,3 +1,5 @@
+import re
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -97,6 +99,22 @@ def test_a_killed_search_resumes_at_its_shard_with_the_same_outcome(hits, tmp_pa
     order = [(name, "ascending") for name in ("query_hi", "hi")]
     whole, sharded = (pq.read_table(hit_files(folder)).sort_by(order) for folder in (hits, tmp_path / "sharded"))
     assert sharded["evalue"].to_pylist() == pytest.approx(whole["evalue"].to_pylist(), rel=0.01, abs=0)
+
+
+def test_a_search_that_was_begun_with_one_version_does_not_go_on_with_another(tmp_path, monkeypatch):
+    folder, version = tmp_path / "hits", SEARCHER.version()
+    monkeypatch.setattr(Mmseqs, "search", lambda *_: iter(()))
+    search(folder, shard_residues=1000)
+    last = hit_files(folder)[-1]
+    for path in (last, folder / "hits.json"):
+        path.unlink()
+    monkeypatch.setattr(Mmseqs, "version", lambda _: "20.abcde")
+    with pytest.raises(PlmflowError, match=re.escape(f"begun with mmseqs {version}, and this job has 20.abcde")):
+        search(folder, shard_residues=1000)
+    assert not last.exists()
+    monkeypatch.setattr(Mmseqs, "version", lambda _: version)
+    search(folder, shard_residues=1000)
+    assert last.exists()
 
 
 def test_a_layer_with_nothing_new_needs_no_search(tmp_path):

@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 from plmflow.core.errors import InputError
 from plmflow.dag.benchmarks import data_of, evaluation_of
@@ -25,6 +26,21 @@ def study(workdir):
     training = TINY["training"] | {"snapshot_steps": 2}
     methods = {"continual": None, "single_year": None}
     return workdir.study(history, validation, benchmarks=sections, training=training, methods=methods)
+
+
+def test_bf16_is_asked_for_by_benchmark_and_recorded_and_leaves_perplexity_alone(study):
+    study.configure(benchmarks={"enabled": NAMES})
+    build(RESULT)
+    exact, config = study.json(RESULT), yaml.safe_load(Path("config/config.yaml").read_text())["benchmarks"]
+    study.configure(benchmarks={name: config[name] | {"precision": "bf16"} for name in NAMES[:3]})
+    assert build(RESULT) == dict.fromkeys([*NAMES[:3], "result"], 1)
+    fast = study.json(RESULT)
+    assert [(exact[name]["precision"], fast[name]["precision"]) for name in NAMES] == [
+        *[("fp32", "bf16")] * 3,
+        ("fp32", "fp32"),
+    ]
+    assert fast["validation"] == exact["validation"] and "precision" not in exact["proteingym"]["settings"]
+    assert fast["proteingym"]["spearman"] == pytest.approx(exact["proteingym"]["spearman"], abs=0.02)
 
 
 def test_benchmarks_are_added_to_a_finished_study_without_training(study, capfd):

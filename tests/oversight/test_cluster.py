@@ -1,8 +1,14 @@
+import os
+import subprocess
+
 import pytest
 
 from plmflow.core.paths import SITE_PROFILE
 from plmflow.dag.resources import Resources
-from plmflow.oversight.cluster import NodeKind, read_requests
+from plmflow.oversight.cluster import NodeKind
+from plmflow.oversight.profile import Profile
+
+from support.data import CHECKOUT
 
 
 @pytest.mark.parametrize(
@@ -23,7 +29,7 @@ def test_a_profile_may_give_its_resources_as_lists(workdir):
     def requests(text):
         SITE_PROFILE.parent.mkdir(exist_ok=True)
         SITE_PROFILE.write_text(text)
-        return read_requests({"stable": Resources(), "ingest": Resources()})
+        return Profile.named().requests({"stable": Resources(), "ingest": Resources()})
 
     listed = requests(
         "default-resources: [slurm_partition=cpu]\nset-threads: [ingest=4]\n"
@@ -37,3 +43,13 @@ def test_a_profile_may_give_its_resources_as_lists(workdir):
         (["gpu"], 2, 1),
         (["cpu"], 0, 4),
     ]
+
+
+@pytest.mark.parametrize(
+    ("card", "build"), [("580.65.06, 9.0", "cuda"), ("570.86, 9.0", "cuda12"), ("580.65, 7.0", "cuda12")]
+)
+def test_an_old_driver_or_card_gets_the_cuda_12_build(tmp_path, card, build):
+    (program := tmp_path / "nvidia-smi").write_text(f'#!/bin/sh\n[ "$1" = -L ] && echo GPU 0 || echo "{card}"\n')
+    program.chmod(0o755)
+    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    assert subprocess.check_output([CHECKOUT / "scripts/torch-build.sh"], env=env, text=True) == f"{build}\n"

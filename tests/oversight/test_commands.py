@@ -13,9 +13,12 @@ from plmflow.core.errors import PlmflowError
 from plmflow.core.locks import locked
 from plmflow.dag import study as study_module
 from plmflow.dag.editions import edition_for, use_latest_edition
-from plmflow.dag.nodes import log_of
+from plmflow.dag.nodes import log_of, rules_of
+from plmflow.dag.resources import RESUMABLE_RULES, local_rules, read_resources
 from plmflow.dag.upkeep import drop_false_receipts
 from plmflow.models.checkpoint import build_model, save_checkpoint
+from plmflow.oversight.checks import check_sources
+from plmflow.oversight.costs import Costs
 from plmflow.training.run import Run
 
 from support.data import protein
@@ -66,13 +69,65 @@ def fail_at(monkeypatch, failing_step):
     monkeypatch.setattr(Run, "learning_rate", learning_rate)
 
 
-def test_the_papers_cost_is_near_the_published_figures(workdir, capfd):
+def test_the_papers_cost_is_near_the_measured_figures(workdir, capfd):
     plmflow(capfd, "init", ".", "--preset", "paper")
     table = table_in(plmflow(capfd, "plan", "results/copep/2024/continual.json").out)
-    # Ten archives, and NVIDIA's 205 GPU-hours for 100,000 steps.
+    # Ten archives, and 900,000 steps of 4,096 sequences at the 940 a second of an H200.
     assert table["download"][1] == "1.41 TB"
-    assert float(table["stable"][-1].replace(",", "")) == pytest.approx(9 * 205, rel=0.15)
+    assert float(table["stable"][-1].replace(",", "")) == pytest.approx(9e5 * 4096 / 940 / 3600, rel=0.1)
     assert not Path("resources").exists()
+
+
+def test_plan_gives_days_along_the_chain_of_years_and_each_rules_request(workdir, capfd):
+    plmflow(capfd, "init", ".", "--preset", "paper")
+    with Path("slurm/config.yaml").open("a") as profile:
+        profile.write("default-resources: {slurm_partition: cpu, gpu_partition: big, gpu_model: h100}\n")
+        profile.write("set-resources: {stable: {gpu: 8, nodes: 2, runtime: 2d}, corpus: {runtime: 1}}\n")
+    one, two = (
+        plmflow(capfd, "plan", *(f"results/copep/2024/{name}.json" for name in names)).out
+        for names in (["continual"], ["continual", "shrink_perturb"])
+    )
+    days = [float(re.search(r"takes ([\d.]+) days", text)[1]) for text in (one, two)]
+    # A second method runs beside the first. The last 10,000 steps have only four GPUs.
+    assert days[0] == days[1] == pytest.approx((9e5 / 8 + 1e4 / 4) * 4096 / 940 / 86400, rel=0.1)
+    assert re.search(r"stable +big +- +- +2 +8 h100 +16 +96 GB +48 h", one)
+    assert re.search(r"ingest +cpu +- +- +1 +0 +8 +32 GB +8 h", one) and "raise their runtime: corpus." in one
+
+
+@pytest.mark.parametrize("preset", ["paper", "swissprot", "demo"])
+def test_every_job_fits_its_default_limit_twice_over_or_carries_on_by_itself(workdir, capfd, preset):
+    plmflow(capfd, "init", ".", "--preset", preset)
+    plan, resources = current_plan(), read_resources(rules_of())
+    costs = Costs(plan, resources)
+    overlong = {job.rule for job in plan.jobs.values() if 2 * costs.of(job).seconds > 60 * resources[job.rule].runtime}
+    assert overlong - local_rules() <= set(RESUMABLE_RULES)
+    assert "exposure_search" in overlong or preset != "paper"
+
+
+def test_a_coarser_uniref_comes_in_the_same_archives(workdir, capfd):
+    plmflow(capfd, "init", ".", "--preset", "paper")
+    target = "results/ledger/2024/summary.json"
+    whole, coarse = (
+        table_in(plmflow(capfd, "plan", target, "--config", f"sources={{database: {name}}}").out)
+        for name in ("uniref100", "uniref50")
+    )
+    assert whole["download"][1] == coarse["download"][1] == "1.41 TB"
+    assert float(coarse["ingest"][3]) < float(whole["ingest"][3]) / 3
+
+
+def test_uniprot_keeps_every_default_release_of_the_years_before_2015(workdir, capfd):
+    plmflow(capfd, "init", ".", "--preset", "paper")
+    assert {of.release[4:] for of in current_plan().study.config.datasets.values()} == {"_01"}
+
+
+def test_doctor_names_a_release_that_no_mirror_has(workdir, capfd):
+    plmflow(capfd, "init", ".", "--preset", "demo")
+    workdir.configure(datasets={"old": {"release": "2013_12"}})
+    plan = current_plan()
+    found = [of for of in check_sources(plan, list(plan.jobs.values()), True) if of.verdict == "FAIL"]
+    assert [(of.detail, of.remedy[-25:]) for of in found] == [
+        ("no mirror has uniref100 2013_12", "The next such is 2014_01.")
+    ]
 
 
 def gpu_hours(capfd, target, rule):
@@ -87,7 +142,9 @@ def test_a_run_from_a_checkpoint_is_priced_at_that_checkpoints_shape(workdir, ca
         Path("config/config.yaml").write_text(yaml.safe_dump(config | {"model": model}))
         return gpu_hours(capfd, target, "stable")
 
-    assert priced(start_from="facebook/esm2_t33_650M_UR50D") == priced(architecture="esm2", size="650M") > 4 * priced()
+    assert priced(start_from="facebook/esm2_t33_650M_UR50D") == priced(architecture="esm2", size="650M")
+    # The two models' tokens a second on an H200.
+    assert priced(architecture="esm2", size="650M") / priced() == pytest.approx(297_000 / 94_400, rel=0.1)
     save_checkpoint(build_model(ModelConfig(layers=1, width=8, heads=2)), Path("tiny"))
     assert priced(start_from="tiny") == priced(layers=1, width=8, heads=2) < priced() / 100
     assert priced() == priced(start_from="some/model")

@@ -132,6 +132,16 @@ def test_a_folder_serves_as_a_mirror_without_a_copy(server, tmp_path):
         fetch_release("uniref100", "2020_06", None, tmp_path / "got", mirror)
 
 
+def test_a_count_that_the_release_notes_contradict_is_refused_before_the_archive_is_asked_for(server, tmp_path):
+    server.publish(ARCHIVE, CONTENTS, "2020_06")
+    notes = b"UniRef100 Release 2020_06 consists of 1,234 entries"
+    server.publish("previous_releases/release-2020_06/relnotes.txt", notes)
+    with pytest.raises(InputError, match=r"relnotes.txt gives uniref100 2020_06 1,234 .* your 'records' gives 1,000"):
+        fetch_release("uniref100", "2020_06", None, tmp_path / "got", settings(server.url), records=1000)
+    assert not server.starts(ARCHIVE.rpartition("/")[2])
+    assert fetch_release("uniref100", "2020_06", None, tmp_path / "got", settings(server.url), 1234).path.exists()
+
+
 def test_the_current_release_is_used_only_while_it_is_the_one_asked_for(server, tmp_path):
     server.publish(ARCHIVE, CONTENTS, "2020_06")
     server.publish(CURRENT, b"current", "2020_06")

@@ -1,4 +1,4 @@
-"""Seven real snapshots of Swiss-Prot's archaeal and viral proteins."""
+"""Seven real snapshots of Swiss-Prot's archaeal and viral proteins, built by the user's literal command on Slurm."""
 
 import json
 import subprocess
@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from support.data import fasta, read_pairs, shared
+from support.slurm import running_slurm
 from support.workdir import Workdir
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("real history")]
@@ -16,7 +17,9 @@ pytestmark = [pytest.mark.long, pytest.mark.xdist_group("real history")]
 def study(tmp_path_factory):
     flags = ["--releases", shared("history/releases.tsv"), "--validation", shared("history/validation.fasta")]
     workdir = Workdir(tmp_path_factory.mktemp("history")).init("--preset", "small", *flags)
-    workdir.snakemake("results/copep/2025/replay.json", "ledger")
+    with running_slurm() as slurm:
+        workdir.snakemake("--profile", "slurm", "results/copep/2025/replay.json", env=slurm, timeout=1800)
+    workdir.snakemake("ledger")
     return workdir
 
 

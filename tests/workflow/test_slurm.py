@@ -30,10 +30,13 @@ def test_the_users_literal_command_completes_on_a_real_slurm(slurm, tmp_path, re
     assert demo.json(RESULT) == request.getfixturevalue("finished_demo").json(RESULT)
 
 
-def test_a_sites_settings_reach_slurm_and_an_unusable_gpu_fails_the_job(slurm, finished_demo, tmp_path):
+def test_a_sites_settings_reach_slurm_and_an_unusable_gpu_fails_the_job(slurm, finished_demo, tmp_path, request):
     demo = finished_demo.copy(tmp_path / "demo")
+    demo.run("scontrol", "create", "PartitionName=cards", "Nodes=n2", env=slurm)
+    request.addfinalizer(lambda: demo.run("scontrol", "delete", "PartitionName=cards", env=slurm))
     with (demo.path / "slurm/config.yaml").open("a") as profile:
-        profile.write("set-resources:\n  validate: {gpu: 1, slurm_partition: main, runtime: 7}\n")
+        profile.write("default-resources: {slurm_partition: main, gpu_partition: cards}\n")
+        profile.write("set-resources:\n  validate: {gpu: 1, runtime: 7}\n")
     demo.configure(validation={"seed": 1})
     env = slurm | {"CUDA_VISIBLE_DEVICES": ""}
     failed = demo.snakemake("--profile", "slurm", RESULT, env=env, status=1)
@@ -41,6 +44,18 @@ def test_a_sites_settings_reach_slurm_and_an_unusable_gpu_fails_the_job(slurm, f
     jobs = demo.run("scontrol", "--oneliner", "show", "jobs", env=slurm).stdout.splitlines()
     job = [job for job in jobs if "Comment=rule_validate" in job][-1]
     assert "TresPerJob=gres:gpu:1" in job.replace("gres/gpu", "gres:gpu") and "TimeLimit=00:07:00" in job
+    assert "Partition=cards" in job and "Partition=main" in [job for job in jobs if "Comment=rule_lineages" in job][-1]
+
+
+def test_doctor_names_what_would_leave_snakemake_waiting_or_stop_every_job(workdir):
+    workdir.init("--preset", "demo")
+    profile = workdir.path / "slurm/config.yaml"
+    shipped = profile.read_text()
+    with running_slurm(MinJobAge=30, PreemptMode="CANCEL") as env:
+        profile.write_text(shipped.replace("slurm-pass-command", "# ") + "precommand: export A=$(hostname)\n")
+        report = workdir.run("plmflow", "doctor", env=env, status=3).stdout
+    assert "FAIL  Slurm's records: MinJobAge is 30 s" in report and "FAIL  precommand: its $(...)" in report
+    assert "note  Slurm pre-emption: PreemptMode is CANCEL in 'main'" in report
 
 
 def test_doctor_checks_the_profiles_partitions(slurm, workdir):

@@ -1,6 +1,7 @@
 """`plmflow rehearse`."""
 
 import logging
+import os
 import signal
 from argparse import Namespace
 
@@ -17,5 +18,6 @@ def run(arguments: Namespace) -> None:
     # However it is ended, it must take its jobs with it.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
-    print_findings(rehearse(Plan(Study.load()), arguments.profile), "the rehearsal")
+    profile = arguments.profile or os.environ.get("SNAKEMAKE_PROFILE")
+    print_findings(rehearse(Plan(Study.load()), profile), "the rehearsal")
     log.info("'plmflow plan' now uses this pace, which is in %s", paths.REHEARSAL)

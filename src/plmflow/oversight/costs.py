@@ -241,7 +241,7 @@ def seconds_along_longest_chain(jobs: Sequence[nodes.Job], costs: Mapping[nodes.
 def _holding(resources: Resources, computing_seconds: float) -> Cost:
     """A job holds all its cores and GPUs until it ends."""
     seconds = computing_seconds + (_START_ON_A_GPU if resources.gpu else _START_WITH_TORCH)
-    return Cost(0, 0, seconds * resources.threads * resources.nodes, seconds * resources.gpu, seconds)
+    return Cost(0, 0, seconds * resources.threads * resources.nodes, computing_seconds * resources.gpu, seconds)
 
 
 def _training_flops(model: ModelConfig) -> float:

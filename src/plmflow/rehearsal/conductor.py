@@ -5,6 +5,7 @@ import math
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -131,8 +132,11 @@ class Conductor:
             log.info("the pace is known; signalling the training job to save and stop")
             if job := starts[-1]["slurm_job"]:
                 slurm.ask("scancel", "--signal=USR1", job)
-            else:
+            elif starts[-1]["host"] == socket.gethostname():
                 os.kill(starts[-1]["pid"], signal.SIGUSR1)
+            else:
+                cause = f"it runs on {starts[-1]['host']} outside Slurm, where it cannot be signalled"
+                raise PlmflowError("the training job", cause, "Rehearse with a Slurm profile, or with none.")
             self._signalled = len(self._stage.metrics()), now
 
     def _is_training(self) -> bool:

@@ -41,7 +41,7 @@ def _train(stage: Stage, allocation: Allocation) -> Document:
     phase = Phase("stable", 0, key_of(stage.name) % 2**31, model, training)
     run = Run(stage.runs, phase, [LossTerm(Corpus.open(stage.corpus), 1.0)])
     saved = saved_step_in(run.folder)
-    start = {"slurm_job": allocation.slurm_job, "pid": os.getpid(), "saved_step": saved}
+    start = {"slurm_job": allocation.slurm_job, "host": socket.gethostname(), "pid": os.getpid(), "saved_step": saved}
     write_document(stage.start_file(len(stage.starts())), "rehearsal", start)
     pause_at = saved and saved + _STEPS_AFTER_RESUMING
     train(run, allocation, (stage.validation_set, 0), course="plmflow.rehearsal.course:make", pause_at=pause_at)
