@@ -26,6 +26,11 @@ if [[ ! -x .venv/bin/pip ]]; then
 fi
 
 pip=(.venv/bin/pip install --quiet --quiet --constraint constraints.txt)
+if [[ -f $stamp && $(cut -d' ' -f1 "$stamp") != "$build" ]]; then
+    # The libraries of two CUDA versions have different package names, and share their files.
+    .venv/bin/pip freeze | sed -n 's/^\(nvidia-.*\)==.*/\1/p' | xargs -r .venv/bin/pip uninstall --quiet --yes
+    rm "$stamp"
+fi
 torch=$(sed -n 's/^torch==//p' constraints.txt)
 if [[ $build == cuda || $(uname) != Linux ]]; then
     # Three signs, since two would also accept the version ending in +cpu.

@@ -1,3 +1,4 @@
+import fcntl
 import hashlib
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from plmflow.core.digest import digest_sequences
 from plmflow.core.documents import read_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
+from plmflow.core.locks import is_locked, lock_file
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):
@@ -20,6 +22,16 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
         draft.write_text("ne")
         raise ZeroDivisionError
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "old")]
+
+
+def test_a_writer_waits_for_the_kind_of_lock_that_an_older_version_holds(tmp_path):
+    with lock_file(tmp_path / "built").open("a") as old, ThreadPoolExecutor(1) as pool:
+        fcntl.flock(old, fcntl.LOCK_EX)
+        building = pool.submit(build_once, tmp_path / "built", lambda _: None)
+        time.sleep(0.2)
+        was_waiting = is_locked(tmp_path / "built") and not building.done()
+        fcntl.flock(old, fcntl.LOCK_UN)
+    assert was_waiting and (tmp_path / "built").exists()
 
 
 def test_two_builders_of_one_folder_do_the_work_once(tmp_path):

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import psutil
@@ -155,6 +156,8 @@ def test_signals_to_the_task_and_a_preemption_each_save_within_a_step_and_change
                 reached = len(steps_logged(workdir))
                 task.send_signal(number) if number else workdir.run(*preempt, env=slurm)
                 wait_until(lambda trainer=trainer, number=number: has_pending(trainer, number or signal.SIGTERM))
+                # A real save takes seconds, and a pre-emption ends the batch script and its srun at once.
+                time.sleep(0 if number else 5)
                 trainer.resume()
                 trainer.wait(60)
                 assert reached < saved_step(workdir) == len(steps_logged(workdir)) <= reached + 2

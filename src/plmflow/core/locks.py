@@ -28,9 +28,12 @@ def locked(folder: Path) -> Iterator[int]:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with lock_file(folder).open("a") as lock:
         try:
-            fcntl.fcntl(lock, fcntl.F_OFD_SETLK, _WHOLE_FILE)
-        except (BlockingIOError, PermissionError):
-            log.info("waiting for another job that is writing %s", folder)
+            if _is_locked_by_the_system(folder):
+                log.info("waiting for another job that is writing %s", folder)
+                # This waits only if the holder is of the older kind.
+                with suppress(OSError):
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+                    fcntl.flock(lock, fcntl.LOCK_UN)
             fcntl.fcntl(lock, fcntl.F_OFD_SETLKW, _WHOLE_FILE)
         except OSError as error:
             if error.errno not in _UNSUPPORTED:

@@ -24,9 +24,12 @@ class Evaluation:
     folder: Path
 
     def block(self) -> Document:
-        block: Document = read_document(self.folder / _SCORES, "benchmark")["block"]
-        # Scores that were stored before there was a choice are all in fp32.
-        return block | {"precision": block.get("precision", "fp32")}
+        return with_precision(read_document(self.folder / _SCORES, "benchmark")["block"])
+
+
+def with_precision(block: Document) -> Document:
+    """Scores that were stored before there was a choice are all in fp32."""
+    return block | {"precision": block.get("precision", "fp32")}
 
 
 def read_benchmark(name: BenchmarkName, source: Path, root: Path) -> BenchmarkData:

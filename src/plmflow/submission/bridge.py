@@ -13,7 +13,7 @@ from snakemake.exceptions import WorkflowError
 from plmflow.core import paths
 from plmflow.core.holders import holders_in, holders_of, marked
 from plmflow.dag.resources import GPU_DEFAULTS, Resources
-from plmflow.submission.environment import SurroundingJob, keep_within_job
+from plmflow.submission.environment import keep_when_submitting, keep_within_job
 from plmflow.submission.signals import forward_to_children
 
 
@@ -32,7 +32,7 @@ class Bridge:
         # Not params, a change in which would rerun every job.
         os.environ.update(PLMFLOW_PYTHON=sys.executable, PLMFLOW_SUBMITTED=str(int(workflow.remote_exec)))
         if workflow.is_main_process:
-            self._surrounding = SurroundingJob()
+            keep_when_submitting()
         else:
             keep_within_job()
             forward_to_children(module)
@@ -51,13 +51,10 @@ class Bridge:
         for holder in (*holders_of(holding), *holders_in(paths.RUNNING)):
             if holder.state() == "dead":
                 holder.file.unlink(missing_ok=True)
-        self._surrounding.reveal()
         # Unlike Snakemake's own lock, this mark tells whether its process lives.
         held = ExitStack()
         held.enter_context(marked(holding))
         atexit.register(held.close)
-        if not self._workflow.local_exec:
-            self._surrounding.leave()
 
 
 def _constants(resources: Mapping[str, Any], keys: Iterable[str], rule: str) -> dict[str, Any]:

@@ -4,6 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
+import snakemake_executor_plugin_slurm
+
 _CONNECTION = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_SACK_KEY", "SLURM_SACK_JWKS", "SLURM_SACK_SOCKET")
 # The count tells one start of a requeued job from the next.
 _KEPT = (*_CONNECTION, "SLURM_RESTART_COUNT")
@@ -25,19 +27,11 @@ def keep_within_job() -> None:
         )
 
 
-class SurroundingJob:
-    """The Slurm job, if any, in which the user started Snakemake. On seeing one, the plugin drops every variable."""
+def keep_when_submitting() -> None:
+    """Where the user starts Snakemake inside a Slurm job, the plugin drops its variables, these included."""
 
-    def __init__(self) -> None:
-        self._number = os.environ.pop("SLURM_JOB_ID", None)
+    def drop_the_others() -> None:
+        for name in [name for name in os.environ if name.startswith("SLURM_") and name not in _CONNECTION]:
+            del os.environ[name]
 
-    def reveal(self) -> None:
-        """Once the plugin has looked."""
-        if self._number:
-            os.environ["SLURM_JOB_ID"] = self._number
-
-    def leave(self) -> None:
-        """Before submitting, since jobs would inherit this one's settings."""
-        for name in list(os.environ) if self._number else []:
-            if name.startswith(("SLURM_", "SLURMD_")) and name not in _CONNECTION:
-                del os.environ[name]
+    snakemake_executor_plugin_slurm.delete_slurm_environment = drop_the_others

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 
 from plmflow.core.errors import InputError
@@ -13,8 +13,11 @@ Track = Callable[[int, dict[str, float]], None]
 
 @contextmanager
 def tracking(name: str, folder: Path, steps_done: int) -> Iterator[Track]:
-    if not find_spec(name):
-        raise InputError("training.trackers", f"{name} is not installed", f"Run: pip install {name}")
+    try:
+        import_module(name)
+    except ImportError as error:
+        cause = f"{name} is not installed here, or is broken ({error})"
+        raise InputError("training.trackers", cause, f"Run: pip install {name}") from None
     if name == "wandb":
         import wandb
 

@@ -7,6 +7,7 @@ from plmflow.core.documents import Document, write_document
 from plmflow.core.intervals import intervals_over_seeds
 from plmflow.dag.nodes import Job, Reference, Result, Validate
 from plmflow.dag.study import Study
+from plmflow.evaluation.benchmarks import with_precision
 from plmflow.jobs.provenance import provenance
 from plmflow.methods.recipe import Recipe
 from plmflow.training.metrics import curves_of, spent_in
@@ -86,7 +87,8 @@ def _outcome(validation: Validate, evaluations: list[Job]) -> Document:
 
 
 def _blocks(evaluations: list[Job]) -> Document:
-    return {name: block for job in evaluations for name, block in job.receipt()["blocks"].items()}
+    blocks = (item for job in evaluations for item in job.receipt()["blocks"].items())
+    return {name: with_precision(block) for name, block in blocks}
 
 
 def _spent(folder: Path) -> Document:

@@ -46,6 +46,7 @@ def run(job: Jump, study: Study, allocation: Allocation) -> None:
     comparison = compare_changes(changes)
     log.info("%s", comparison["conclusion"])
     settings = counting_settings(study.config) | config.model_dump(include={"close", "growth"})
+    settings["precision"] = study.config.benchmarks.proteingym.precision
     evaluations = [[of_seed.folder().name for of_seed in of_year] for of_year in job.evaluations]
     origin = origin_of(study, {"proteingym": job.tally.queries}, job.tally.receipt(), settings, evaluations=evaluations)
     heading = {"year": job.years[1], "year_before": job.years[0], "method": job.method}

@@ -32,6 +32,10 @@ def run(job: Scores, study: Study, allocation: Allocation) -> None:
 
     test_sets = {name: tally.queries for name, tally in job.tallies.items()}
     settings = counting_settings(study.config) | {"validation_seed": study.config.validation.seed}
+    settings["precision"] = {
+        name: study.config.benchmarks.of(of.data.name).computed_in() if isinstance(of, Evaluate) else "fp32"
+        for name, of in job.evaluations[0].items()
+    }
     result = {
         "year": job.year,
         "method": job.method,

@@ -42,7 +42,7 @@ def _condition(job: ConditionResult, study: Study) -> Document:
         **{name: ProteinSet.open(label.proteins.folder()).digest for name, label in job.score.held_out.items()},
         "pfam": labels.pfam.folder.name,
     }
-    settings = {"head": head["settings"], "validation_seed": study.config.validation.seed}
+    settings = {"head": head["settings"], "validation_seed": study.config.validation.seed, "precision": "fp32"}
     result = {"condition": job.label, "steps": job.score.head.step, **_outcome(job.score), "headline": HEADLINE}
     result["runs"] = [str(run.folder()) for run in job.runs]
     result["curves"] = curves_of([run.folder() for run in job.runs])
