@@ -108,7 +108,8 @@ def test_a_live_ingest_is_left_alone_from_any_machine_and_a_dead_one_is_known(wo
 @pytest.mark.parametrize("site", ["hold within a node"], indirect=True)
 def test_slurm_is_asked_about_a_job_on_another_node(workdir, site, ingest):
     with running_slurm() as slurm:
-        login = site | slurm | {"NODE": "login"}
+        # Such a filter in the user's shell must hide nothing.
+        login = site | slurm | {"NODE": "login", "SQUEUE_ACCOUNT": "another"}
         with running(["snakemake", "--profile", "slurm", ingest.output], site | slurm):
             wait_until(drafts, 120)
         workdir.run("sh", "-c", "rm results/.receipts.held@*")

@@ -15,7 +15,7 @@ from plmflow.models.checkpoint import build_model
 from plmflow.models.kernels import Kernels
 from plmflow.models.packing import Packed
 from plmflow.training.learner import parameters_in
-from plmflow.training.micro_batches import Footprint
+from plmflow.training.micro_batches import Footprint, multiple_for
 
 from support import flash_on_cpu
 
@@ -45,6 +45,13 @@ def test_filling_gives_the_size_asked_for_and_leaves_the_proteins_alone(lengths,
     assert len(packed.tokens) == packed.offsets[-1] == -(-sum(lengths) // multiple) * multiple
     assert packed.offsets[: len(offsets)].tolist() == offsets.tolist() and packed.offsets.diff().min() > 0
     assert packed.length_limit == -(-max(lengths) // context) * context >= packed.offsets.diff().max()
+
+
+@pytest.mark.parametrize("usual", [20_000, 32_768, 65_000])
+def test_filler_is_a_small_share_and_leaves_few_sizes(usual):
+    sizes = np.arange(int(0.97 * usual), int(1.03 * usual))
+    filled = np.array([size + -size % multiple_for(size) for size in sizes.tolist()])
+    assert filled.sum() < 1.02 * sizes.sum() and len(set(filled)) <= 4
 
 
 @pytest.mark.long

@@ -76,6 +76,16 @@ def test_a_wrong_partition_is_named_before_any_job(study, slurm):
     assert not (study.path / "logs").exists()
 
 
+def test_a_job_that_can_never_start_is_named_and_none_is_left_behind(study, slurm):
+    study.run("scontrol", "create", "PartitionName=narrow", "Nodes=ALL", "MaxNodes=1", env=slurm)
+    add_to_profile(study, "set-resources:\n  stable: {nodes: 2, slurm_partition: narrow}\n")
+    message = study.run("plmflow", "rehearse", "--profile", "slurm", env=slurm, status=3).stderr
+    assert "Slurm will never start it (PartitionNodeLimit). Ask for less for 'stable'" in message
+    assert not study.run("squeue", "--noheader", "--states=PENDING,RUNNING", env=slurm).stdout
+    study.run("scontrol", "delete", "PartitionName=narrow", env=slurm)
+    assert_nothing_is_left(study)
+
+
 def test_a_missing_tracker_is_named_before_any_job_by_snakemake_too(study):
     if shutil.which("wandb"):
         pytest.skip("wandb is installed")

@@ -191,7 +191,9 @@ def test_a_search_that_outlasts_its_limit_carries_on_by_itself(workdir, slurm):
     shutil.rmtree(search.folder())
     env = slurm | {"PYTHONPATH": str(workdir.path)}
     inside = ["sbatch", "--wait", "--mem=1000", "--output=outer.log", "--wrap"]
-    workdir.run(*inside, f"snakemake --profile slurm {search.output}", env=env, timeout=300)
+    command = f"(sleep 20; ls -a results >marks) & snakemake --profile slurm {search.output}"
+    workdir.run(*inside, command, env=env, timeout=300)
+    assert "@plmflow@1@0@" in Path("marks").read_text()
     _, record = jobs_of(workdir, slurm)
     assert "Restarts=1" in record and "JobState=COMPLETED" in record
     assert len(workdir.json(search.folder() / "hits.json")["files"]) == 4

@@ -16,7 +16,8 @@ log = logging.getLogger(__name__)
 
 def run(arguments: Namespace) -> None:
     # However it is ended, it must take its jobs with it.
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    for number in [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * (not is_under_nohup):
         signal.signal(number, signal.default_int_handler)
     profile = arguments.profile or os.environ.get("SNAKEMAKE_PROFILE")
     print_findings(rehearse(Plan(Study.load()), profile), "the rehearsal")

@@ -10,13 +10,14 @@ from argparse import Namespace
 from itertools import count
 from pathlib import Path
 
-from plmflow.core.errors import InputError
+from plmflow.core.errors import InputError, PlmflowError
 from plmflow.dag.study import Study
 from plmflow.oversight.activity import Activity
 
 log = logging.getLogger(__name__)
 
 _SNAKEMAKE = (sys.executable, "-m", "snakemake")
+_ROUNDS_OF_DOUBT = 120
 
 
 def run(arguments: Namespace) -> None:
@@ -29,9 +30,18 @@ def run(arguments: Namespace) -> None:
 
 
 def _wait_for_its_jobs(may_use_slurm: bool) -> None:
+    last_certain = -_ROUNDS_OF_DOUBT
     for round_number in count():
         activity = Activity.now(may_use_slurm)
-        activity.require_certainty()
+        try:
+            activity.require_certainty()
+        except PlmflowError:
+            # A wait of days should outlast a restart of Slurm's controller.
+            if round_number - last_certain >= _ROUNDS_OF_DOUBT:
+                raise
+            time.sleep(5)
+            continue
+        last_certain = round_number
         if activity.has_snakemake:
             raise InputError(Path.cwd(), "a Snakemake is still running here", "Let it finish, or stop it first.")
         if not activity.has_jobs:

@@ -17,6 +17,8 @@ from plmflow.core import slurm
 from plmflow.core.errors import PlmflowError
 
 _MARK = ".held@"
+# Set where Slurm's own variables have been dropped from a process that runs in a job.
+SURROUNDING_JOB = "PLMFLOW_SURROUNDING_JOB"
 
 State = Literal["running", "unknown", "dead"]
 
@@ -63,10 +65,13 @@ class Holder:
 @contextmanager
 def marked(folder: Path) -> Iterator[Path]:
     """Be one of the folder's holders, without keeping others out."""
-    # A shell that salloc opened has the job's number too, but outlives the job.
-    variables = ("SLURM_CLUSTER_NAME", "SLURM_JOB_ID") if "SLURMD_NODENAME" in os.environ else ("", "")
-    job = [*(os.environ.get(name, "") for name in variables), os.environ.get("SLURM_RESTART_COUNT", "0")]
-    facts = [*_this_machine(), str(os.getpid()), _status_of(os.getpid())[19], *job, uuid.uuid4().hex[:6]]
+    facts = [
+        *_this_machine(),
+        str(os.getpid()),
+        _status_of(os.getpid())[19],
+        slurm_job_of_this_process(),
+        uuid.uuid4().hex[:6],
+    ]
     file = folder.absolute().with_name(f".{folder.name}{_MARK}{'@'.join(facts)}")
     file.parent.mkdir(parents=True, exist_ok=True)
     file.touch()
@@ -74,6 +79,15 @@ def marked(folder: Path) -> Iterator[Path]:
         yield file
     finally:
         file.unlink(missing_ok=True)
+
+
+def slurm_job_of_this_process() -> str:
+    """Its cluster, number and count of requeues, as a mark has them."""
+    # A shell that salloc opened has the job's number too, but outlives the job.
+    if "SLURMD_NODENAME" not in os.environ or "SLURM_JOB_ID" not in os.environ:
+        return os.environ.get(SURROUNDING_JOB, "@@0")
+    cluster, restarts = os.environ.get("SLURM_CLUSTER_NAME", ""), os.environ.get("SLURM_RESTART_COUNT", "0")
+    return f"{cluster}@{os.environ['SLURM_JOB_ID']}@{restarts}"
 
 
 def holders_of(folder: Path) -> list[Holder]:

@@ -1,10 +1,12 @@
 """The little that a job or a command asks of Slurm itself."""
 
 import getpass
+import os
 import re
 import subprocess
+import time
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from plmflow.core.errors import PlmflowError
@@ -14,6 +16,7 @@ _WITHOUT_PROCESSES = {
     *("PENDING", "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "PREEMPTED", "NODE_FAIL", "OUT_OF_MEMORY"),
     *("BOOT_FAIL", "DEADLINE"),
 }
+_SECONDS_A_LISTING = 3
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,10 @@ class QueuedJob:
 
 
 def ask(*command: str) -> str:
+    # A user's own defaults for these commands are filters, behind which a running job would look gone.
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SINFO_", "SCANCEL_"))}
     try:
-        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+        return subprocess.run(command, env=env, capture_output=True, text=True, check=True, timeout=120).stdout
     except (OSError, subprocess.SubprocessError) as error:
         detail = " ".join(str(getattr(error, "stderr", None) or error).split())
         raise PlmflowError(command[0], f"it failed ({detail})", "Check that Slurm is reachable from here.") from None
@@ -58,9 +63,19 @@ def state_of(job: str, *flags: str) -> tuple[str, int] | None:
     return (words[-2], int(words[-1])) if words and words[-1].isdigit() else None
 
 
+@lru_cache(maxsize=1)
+def _running_jobs(_period: float) -> set[str]:
+    """This user's, each as its number and how often it has been requeued."""
+    flags = ["--noheader", "--all", "--states=RUNNING", "--user", getpass.getuser(), "--Format=JobID,RestartCnt"]
+    return {" ".join(line.split()) for line in ask("squeue", *flags).splitlines()}
+
+
 def has_processes(cluster: str, job: str, restarts: int) -> bool:
     """Whether the start of a job that followed so many requeues may still be running."""
     flags = [f"--clusters={cluster}"] if cluster and cluster != cluster_settings()["ClusterName"] else []
+    # One listing answers for all the running jobs. Only a fresh answer may call one dead.
+    if not flags and f"{job} {restarts}" in _running_jobs(time.monotonic() // _SECONDS_A_LISTING):
+        return True
     state, restarts_now = state_of(job, *flags) or ("COMPLETED", 0)
     # The count rises as soon as a requeue is ordered, while the processes are still being ended.
     return state == "COMPLETING" or (state not in _WITHOUT_PROCESSES and restarts_now == restarts)

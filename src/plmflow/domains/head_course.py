@@ -29,7 +29,7 @@ from plmflow.training.engine import Engine
 from plmflow.training.fast_path import choose_kernels
 from plmflow.training.learner import flops_of, parameters_in
 from plmflow.training.metrics import Row
-from plmflow.training.micro_batches import BYTES_A_PARAMETER, Footprint, MicroBatcher, SummedLoss
+from plmflow.training.micro_batches import BYTES_A_PARAMETER, Footprint, MicroBatcher, SummedLoss, multiple_for
 from plmflow.training.ranks import Rank
 
 # With several epochs, each rank keeps this much of its embeddings, so that a small set is embedded once.
@@ -86,7 +86,7 @@ class HeadCourse(Course[Batch]):
             self._embedded_anew = True
             sequences = examples["sequence"].combine_chunks()
             has_start, has_end = (examples[flag].to_numpy() for flag in ("has_start", "has_end"))
-            multiple = self._micro_batcher.multiple if self._kernels.is_compiled else 1
+            multiple = multiple_for(len(classes)) if self._kernels.is_compiled else 1
             every = embed(self._encoder, sequences, has_start, has_end, self._kernels, multiple)
             embeddings = every[to_device(labelled, self._device)]
             if embeddings.nbytes <= self._room:

@@ -29,14 +29,14 @@ _SECONDS_FOR_A_STEP = 900
 # A signal has gone astray if this many steps and seconds have both passed with no save.
 _STEPS_AFTER_SIGNAL, _SECONDS_AFTER_SIGNAL = 3, 60
 _LIMIT_MINUTES = 30
-_SECONDS_BETWEEN_QUERIES = 5
+_SECONDS_BETWEEN_QUERIES, _SECONDS_TO_END = 5, 20
 # Why Slurm holds a job that no waiting would start.
-_HOPELESS = re.compile(r"Partition(?!Node).*|.*Per(Job|Node).*|.*NotAllowed|Invalid.*|BadConstraints|JobHeld.*")
+_HOPELESS = re.compile(r"Partition.*|QOSMin.*|.*Per(Job|Node).*|.*NotAllowed|Invalid.*|BadConstraints|JobHeld.*")
 
 
 class Conductor:
-    def __init__(self, stage: Stage, profile: str | None) -> None:
-        self._stage, self._profile = stage, profile
+    def __init__(self, stage: Stage, profile: str | None, uses_slurm: bool) -> None:
+        self._stage, self._profile, self._uses_slurm = stage, profile, uses_slurm
         self._steps, self._progressed_at = 0, time.monotonic()
         self._first_step_at: float | None = None
         self._signalled: tuple[int, float] | None = None
@@ -89,17 +89,33 @@ class Conductor:
                     self._watch_training()
                     time.sleep(0.2)
             except BaseException:
-                # On an interrupt Snakemake cancels what it submitted, and local jobs share its process group.
-                with suppress(ProcessLookupError):
-                    os.killpg(snakemake.pid, signal.SIGINT)
-                snakemake.wait()
+                self._abandon(snakemake)
                 raise
 
+    def _abandon(self, snakemake: subprocess.Popen[bytes]) -> None:
+        """Local jobs share Snakemake's process group. It cancels the others, but can miss some."""
+        with suppress(ProcessLookupError):
+            os.killpg(snakemake.pid, signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                snakemake.wait(_SECONDS_TO_END)
+            os.killpg(snakemake.pid, signal.SIGKILL)
+        if jobs := [job.number for job in self._submitted()]:
+            slurm.ask("scancel", *jobs)
+
+    def _submitted(self) -> list[slurm.QueuedJob]:
+        if not self._uses_slurm:
+            return []
+        try:
+            return [job for job in slurm.jobs_from_here() if job.comment.endswith(self._stage.name)]
+        except PlmflowError as error:
+            log.warning("%s", error)
+            return []
+
     def _watch_queue(self) -> None:
-        if time.monotonic() - self._queried_at < _SECONDS_BETWEEN_QUERIES or not (self._stage.logs / "slurm").exists():
+        if time.monotonic() - self._queried_at < _SECONDS_BETWEEN_QUERIES:
             return
         self._queried_at = time.monotonic()
-        for job in (job for job in slurm.jobs_from_here() if job.comment.endswith(self._stage.name)):
+        for job in self._submitted():
             rule = job.comment.removeprefix("rule_").partition("_wildcards_")[0]
             if job.state == "PENDING" and _HOPELESS.fullmatch(job.reason):
                 remedy = f"Ask for less for '{rule}' in the profile, or name another partition or QOS."
@@ -112,6 +128,10 @@ class Conductor:
             if self._seen.get(job.number) != (job.state, job.reason):
                 reason = f" ({job.reason})" if job.reason != "None" else ""
                 log.info("Slurm job %s, for '%s', is %s%s", job.number, rule, job.state.lower(), reason)
+                if job.reason.startswith(("QOS", "Assoc")):
+                    log.info(
+                        "unless other jobs hold that limit, this one alone exceeds it: interrupt, and ask for less"
+                    )
             self._seen[job.number] = job.state, job.reason
 
     def _watch_training(self) -> None:

@@ -63,7 +63,7 @@ def _perform(stage: Stage, plan: Plan, profile: str | None, request: Request, us
     settings = {"model": model.shape(), "training": plan.study.config.training.model_dump(mode="json")}
     write_document(stage.settings_file, "rehearsal", settings)
     stage.write_stand_ins()
-    conductor = Conductor(stage, profile)
+    conductor = Conductor(stage, profile, uses_slurm)
     conductor.conduct()
     if stage.output(TRAINING_RULE).exists():
         measured = findings.Measured.on(stage)

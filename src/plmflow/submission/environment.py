@@ -6,6 +6,8 @@ from pathlib import Path
 
 import snakemake_executor_plugin_slurm
 
+from plmflow.core.holders import SURROUNDING_JOB, slurm_job_of_this_process
+
 _CONNECTION = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_SACK_KEY", "SLURM_SACK_JWKS", "SLURM_SACK_SOCKET")
 # The count tells one start of a requeued job from the next.
 _KEPT = (*_CONNECTION, "SLURM_RESTART_COUNT")
@@ -31,6 +33,7 @@ def keep_when_submitting() -> None:
     """Where the user starts Snakemake inside a Slurm job, the plugin drops its variables, these included."""
 
     def drop_the_others() -> None:
+        os.environ[SURROUNDING_JOB] = slurm_job_of_this_process()
         for name in [name for name in os.environ if name.startswith("SLURM_") and name not in _CONNECTION]:
             del os.environ[name]
 

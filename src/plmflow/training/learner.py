@@ -16,7 +16,7 @@ from plmflow.models.encoder import Encoder
 from plmflow.models.packing import Packed, to_device
 from plmflow.training.engine import Engine
 from plmflow.training.fast_path import choose_kernels
-from plmflow.training.micro_batches import Footprint, MicroBatcher, SummedLoss
+from plmflow.training.micro_batches import Footprint, MicroBatcher, SummedLoss, multiple_for
 from plmflow.training.ranks import Rank
 
 
@@ -57,7 +57,7 @@ class Learner:
 
     def _loss(self, whole: MaskedBatch, scale: float, own: Loss | None, first: int, last: int) -> Tensor:
         model, batch = self._model, whole.between(first, last)
-        multiple = self.micro_batcher.multiple if model.kernels.is_compiled else 1
+        multiple = multiple_for(len(batch.tokens)) if model.kernels.is_compiled else 1
         packed = Packed.filled(batch.tokens, batch.offsets, self._device, multiple, model.config.max_length)
         selected = to_device(batch.selected, self._device)
         targets = to_device(batch.targets, self._device)

@@ -61,6 +61,11 @@ class SummedLoss:
     """The share of the proteins from the first index up to the second."""
 
 
+def multiple_for(tokens: int) -> int:
+    """Compiled blocks get a micro-batch filled up to a multiple of this. That wastes about 2%, and leaves few sizes."""
+    return 1 << max(9, round(math.log2(tokens / 32)))
+
+
 class MicroBatcher:
     def __init__(
         self, engine: Engine, settings: TrainingConfig, footprint: Footprint, device: torch.device, rank: Rank
@@ -72,11 +77,6 @@ class MicroBatcher:
         self.tokens = int(rank.least(settings.micro_batch_tokens or fitting, device))
         """About how many a micro-batch has. It is the same on every rank."""
         self._overflowed_at = math.inf
-
-    @property
-    def multiple(self) -> int:
-        """Compiled blocks get micro-batches filled up to a multiple of this. That wastes 2%, and leaves few sizes."""
-        return 256 * max(1, round(self.tokens / 32 / 256))
 
     def accumulate(self, losses: Sequence[SummedLoss]) -> Tensor:
         """Take the gradient of the losses' sum. Gives this rank's share of each."""
