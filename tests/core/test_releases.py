@@ -28,6 +28,7 @@ def test_the_checkout_lists_the_papers_table_4():
         (CLEAN.replace("\n", "\r\n"), "cp1252"),
         (CLEAN.replace("\n", "\r"), "utf-8"),
         (CLEAN.rstrip(), "utf-8"),
+        (CLEAN.replace("2015\t", "2015.0\t").replace("2016\t", "2016,00\t"), "utf-8"),
         (CLEAN.replace("2016\t", "year\trelease\tsource\n2016\t"), "utf-8"),
         (CLEAN.replace("source", "source\tremarks").replace("fasta", "fasta\tfrom the lab"), "utf-8"),
         (CLEAN.replace("\t", ","), "utf-8"),
@@ -45,6 +46,11 @@ def test_the_checkout_lists_the_papers_table_4():
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
     assert read(tmp_path, text, encoding) == [("2015", "2015_12", ""), ("2016", "2016_11", "my files/b.fasta")]
+
+
+def test_a_count_that_a_spreadsheet_wrote_with_every_digit_is_read(tmp_path):
+    (tmp_path / "releases.tsv").write_text("year\trelease\trecords\n2015\t2015_12\t7.0511308E+07\n")
+    assert read_releases(tmp_path / "releases.tsv")[0].records == 70_511_308
 
 
 @pytest.mark.parametrize(

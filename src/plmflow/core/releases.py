@@ -82,6 +82,13 @@ def _parse_row(place: str, cells: dict[str, str]) -> Release:
         )
     if re.fullmatch(r"\d{1,3}([,.'\s]\d{3})+", cells.get("records", "")):
         cells["records"] = re.sub(r"\D", "", cells["records"])
+    # A spreadsheet that took the column for numbers.
+    cells["year"] = re.sub(r"^(\d{4})[.,]0+$", r"\1", cells["year"])
+    if scientific := re.fullmatch(r"(\d)[.,]?(\d*)e\+?(\d{1,2})", cells.get("records", ""), re.IGNORECASE):
+        if len(scientific[2]) != int(scientific[3]):
+            cause = f"{cells['records']} may have been rounded by a spreadsheet"
+            raise InputError(f"{place}, records", cause, "Write out every digit, or leave the cell empty.")
+        cells["records"] = scientific[1] + scientific[2]
     try:
         return Release.model_validate(cells)
     except ValidationError as errors:

@@ -2,10 +2,11 @@
 
 import re
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import (
@@ -23,6 +24,17 @@ from plmflow.core.typed_yaml import check_size, compose
 
 KeyPath = tuple[str, ...]
 Model = TypeVar("Model", bound=BaseModel)
+_Value = TypeVar("_Value")
+
+
+class Effect(Enum):
+    DECIDING = "It can change a result, so it is part of the key of every job that it acts on."
+    NEUTRAL = "It changes only how the work is done or what is allowed, and retrains nothing."
+
+
+# Every field of the config is declared as one of these.
+Deciding = Annotated[_Value, Effect.DECIDING]
+Neutral = Annotated[_Value, Effect.NEUTRAL]
 
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9][0-9]{0,2}\.000")
 _BRIEF = reprlib.Repr()
@@ -35,6 +47,11 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
+
+    def deciding_beyond(self, handled: set[str]) -> dict[str, Any]:
+        """Any other field that is not declared neutral, unless it has its default. So a key can forget none."""
+        names = {name for name, of in type(self).model_fields.items() if Effect.NEUTRAL not in of.metadata}
+        return self.model_dump(mode="json", include=names - handled, exclude_defaults=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -106,6 +123,17 @@ class SettingsFile:
         if error["type"] == "extra_forbidden":
             raise InputError(place, "there is no such key", suggest(keys[-1], _keys_at(model, keys[:-1])))
         raise InputError(place, cause_of(error), "Correct it; config/README.md describes every key.")
+
+    def keys_left_empty(self, parsed: BaseModel) -> Iterator[tuple[KeyPath, object]]:
+        """Each key of the file that has no value, with the number that it therefore keeps."""
+        for keys in self._lines:
+            typed: Any = self.values
+            value: Any = parsed
+            for key in keys:
+                typed = typed.get(key, "") if isinstance(typed, dict) else ""
+                value = value.get(key) if isinstance(value, dict) else getattr(value, key, None)
+            if typed is None and isinstance(value, int | float):
+                yield keys, value
 
     def _convert(self, node: yaml.Node, keys: KeyPath) -> Any:
         self._value_count += 1

@@ -7,6 +7,8 @@ from typing import Literal
 from plmflow.core.config import ModelConfig, TrainingConfig
 
 _EVERY_STEP = {"batch_size", "learning_rate", "betas", "epsilon", "weight_decay", "clip_norm", "mask_fraction"}
+# These act only with some other settings. The last decides which of the leakage study's heads there are.
+_CONDITIONAL = {"batch_size", "batch_tokens", "schedule", "cosine_steps", "final_fraction", "snapshot_steps"}
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class Phase:
         if self.training.batch_tokens:
             acting = acting - {"batch_size"} | {"batch_tokens"}
         settings = self.training.model_dump(mode="json", include=acting)
+        settings |= self.training.deciding_beyond(acting | _CONDITIONAL)
         if self.training.schedule == "cosine":
             settings["cosine"] = {"steps": self._cosine_steps, "final_fraction": self.training.final_fraction}
         return settings

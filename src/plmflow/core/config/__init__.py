@@ -24,7 +24,7 @@ from plmflow.core.config.model import PUBLISHED_SHAPES, ModelConfig
 from plmflow.core.config.splits import HomologyConfig, SplitConfig, SplitSettings
 from plmflow.core.config.training import TrainingConfig
 from plmflow.core.config.values import Database, Fraction, Label, Locations, SetName, Stage
-from plmflow.core.settings import Settings
+from plmflow.core.settings import Deciding, Neutral, Settings
 
 __all__ = [
     "PUBLISHED_SHAPES",
@@ -52,34 +52,34 @@ __all__ = [
 
 
 class Config(Settings):
-    releases: str = "config/releases.tsv"
+    releases: Deciding[str] = "config/releases.tsv"
     """The table of releases."""
-    simulated: bool = False
+    simulated: Deciding[bool] = False
     """Marks every result as coming from simulated data."""
-    seeds: tuple[NonNegativeInt, ...] = Field(default=(0,), min_length=1)
+    seeds: Deciding[tuple[NonNegativeInt, ...]] = Field(default=(0,), min_length=1)
     """Each method is trained once for each seed."""
     sources: SourcesConfig = Field(default_factory=SourcesConfig)
-    datasets: dict[Label, Dataset] = Field(default_factory=dict)
+    datasets: Deciding[dict[Label, Dataset]] = Field(default_factory=dict)
     """Named collections beside the ledger, outside its history."""
     ledger: LedgerConfig = Field(default_factory=LedgerConfig)
     validation: ValidationConfig = Field(default_factory=ValidationConfig)
     decontamination: DecontaminationConfig = Field(default_factory=DecontaminationConfig)
-    splits: dict[Label, SplitConfig] = Field(default_factory=dict)
+    splits: Deciding[dict[Label, SplitConfig]] = Field(default_factory=dict)
     """Named homology-free splits."""
     model: ModelConfig = Field(default_factory=ModelConfig)
     training: TrainingConfig = Field(default_factory=TrainingConfig)
-    methods: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
+    methods: Deciding[dict[str, dict[str, Any] | None]] = Field(default_factory=dict)
     """Hyperparameters, under each method's name. Plain snakemake builds the methods named here."""
     search: SearchConfig = Field(default_factory=SearchConfig)
     intersections: IntersectionsConfig = Field(default_factory=IntersectionsConfig)
-    references: dict[Label, str] = Field(default_factory=dict)
+    references: Deciding[dict[Label, str]] = Field(default_factory=dict)
     """Published checkpoints to compare with: under a name of yours, a folder or a name on the hub."""
     benchmarks: BenchmarksConfig = Field(default_factory=BenchmarksConfig)
     leakage: LeakageConfig = Field(default_factory=LeakageConfig)
     exposure: ExposureConfig = Field(default_factory=ExposureConfig)
-    check_capacity: bool = True
+    check_capacity: Neutral[bool] = True
     """Refuse to start a download of over 50 GB if the disk or the GPUs that the run needs are not there."""
-    targets: str = "config/targets/all.txt"
+    targets: Neutral[str] = "config/targets/all.txt"
     """The list of paths that `snakemake figures` builds."""
     figures: FiguresConfig = Field(default_factory=FiguresConfig)
 

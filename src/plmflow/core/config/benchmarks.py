@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, Posit
 
 from plmflow.core.config.values import Precision
 from plmflow.core.locations import is_url
-from plmflow.core.settings import Settings
+from plmflow.core.settings import Deciding, Settings
 
 BenchmarkName = Literal["proteingym", "peer", "dgeb", "lineages"]
 BENCHMARK_NAMES: tuple[BenchmarkName, ...] = get_args(BenchmarkName)
@@ -23,7 +23,7 @@ Folder = Annotated[str, AfterValidator(_check_folder)]
 
 
 class BenchmarkConfig(Settings):
-    source: Folder = ""
+    source: Deciding[Folder] = ""
     """A folder of the publisher's files, all or some of them. Empty means the pinned download."""
 
     def deciding(self) -> dict[str, Any]:
@@ -36,7 +36,7 @@ class BenchmarkConfig(Settings):
 
 
 class FastBenchmarkConfig(BenchmarkConfig):
-    precision: Precision = "fp32"
+    precision: Deciding[Precision] = "fp32"
     """bf16 is 4 to 6 times as fast on a GPU, and can move a score in its third decimal."""
 
     def computed_in(self) -> Precision:
@@ -44,30 +44,30 @@ class FastBenchmarkConfig(BenchmarkConfig):
 
 
 class ProteinGymConfig(FastBenchmarkConfig):
-    msa_crop: bool = True
+    msa_crop: Deciding[bool] = True
     """Cut each protein to the range of its alignment first, as the published ESM-2 scores did."""
 
 
 class PeerConfig(FastBenchmarkConfig):
-    regime: Regime = "frozen"
+    regime: Deciding[Regime] = "frozen"
     """Train a head on embeddings that are computed once, or the encoder too."""
-    seeds: tuple[NonNegativeInt, ...] = Field(default=(0, 1, 2), min_length=1)
+    seeds: Deciding[tuple[NonNegativeInt, ...]] = Field(default=(0, 1, 2), min_length=1)
     """A task's score is the mean over one training for each."""
-    epochs: PositiveInt | None = None
+    epochs: Deciding[PositiveInt | None] = None
     """For every task, in place of PEER's 100 or 50."""
-    learning_rate: PositiveFloat | None = None
+    learning_rate: Deciding[PositiveFloat | None] = None
     """The head's, in place of PEER's 5e-5 (frozen) or 2e-4. A fine-tuned encoder gets a tenth of it."""
 
 
 class LineagesConfig(BenchmarkConfig):
-    source: Folder = ""
+    source: Deciding[Folder] = ""
     """A folder with NCBI's taxdump and UniProt's speclist.txt. Empty means that both are downloaded."""
-    depth: int = Field(default=4, ge=1, le=8)
+    depth: Deciding[int] = Field(default=4, ge=1, le=8)
     """How many of the ranks domain, kingdom, phylum, class, order, family, genus and species a result lists."""
 
 
 class BenchmarksConfig(Settings):
-    enabled: tuple[BenchmarkName, ...] = ()
+    enabled: Deciding[tuple[BenchmarkName, ...]] = ()
     """Which of proteingym, peer, dgeb and lineages go into every result. Adding one retrains nothing."""
     proteingym: ProteinGymConfig = Field(default_factory=ProteinGymConfig)
     peer: PeerConfig = Field(default_factory=PeerConfig)

@@ -6,17 +6,17 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 
 from plmflow.core.config.values import Database, Fraction, Label, Locations, Md5s
 from plmflow.core.locations import UNIPROT_RELEASE, split_list
-from plmflow.core.settings import Settings
+from plmflow.core.settings import Deciding, Neutral, Settings
 
 
 class Source(Settings):
-    release: str = ""
+    release: Deciding[str] = ""
     """The release's name, such as 2015_12."""
-    source: Locations = ""
+    source: Deciding[Locations] = ""
     """URLs or paths, with ';' between them. Empty means the release's standard place on a mirror."""
-    md5: Md5s = ""
+    md5: Deciding[Md5s] = ""
     """A checksum for each file, with ';' between them."""
-    records: PositiveInt | None = None
+    records: Deciding[PositiveInt | None] = None
     """How many records the source must hold, duplicates included."""
 
     @model_validator(mode="after")
@@ -30,52 +30,52 @@ class Source(Settings):
 
 
 class Dataset(Source):
-    database: Database | None = None
+    database: Deciding[Database | None] = None
     """Which database to take from UniProt, if not that of sources.database."""
 
 
 class SourcesConfig(Settings):
-    database: Database = "uniref100"
+    database: Deciding[Database] = "uniref100"
     """Which database to take from a UniProt mirror or archive."""
-    mirrors: tuple[Locations, ...] = Field(
+    mirrors: Neutral[tuple[Locations, ...]] = Field(
         default=("https://ftp.uniprot.org/pub/databases/uniprot", "https://ftp.ebi.ac.uk/pub/databases/uniprot"),
         min_length=1,
     )
     """URLs or folders in UniProt's layout, tried in order."""
-    keep_archives: bool = True
+    keep_archives: Neutral[bool] = True
     """If false, a downloaded file is deleted once its layer is built. Local sources never are."""
-    retries: NonNegativeInt = 6
+    retries: Neutral[NonNegativeInt] = 6
     """How many failures in a row, with no progress, a download outlasts on each mirror."""
-    stall_seconds: PositiveFloat = 60
+    stall_seconds: Neutral[PositiveFloat] = 60
     """A connection that brings under 64 KiB in this time is dropped and opened again."""
 
 
 class LedgerConfig(Settings):
-    identity: Literal["record", "sequence"] = "record"
+    identity: Deciding[Literal["record", "sequence"]] = "record"
     """What is the same from year to year: an (identifier, sequence) pair, or a sequence under any name."""
-    multiplicity: Literal["count", "streak"] = "count"
+    multiplicity: Deciding[Literal["count", "streak"]] = "count"
     """Count every release that held a record, or only its latest unbroken run."""
-    malformed: Literal["refuse", "set_aside"] = "refuse"
+    malformed: Neutral[Literal["refuse", "set_aside"]] = "refuse"
     """Whether a record that cannot be a protein stops its release, or is listed and counted."""
-    unlearn_mass_removals: tuple[Label, ...] = ()
+    unlearn_mass_removals: Neutral[tuple[Label, ...]] = ()
     """Years whose forget set may be trained on although it is over a quarter of the release before."""
 
 
 class ValidationConfig(Source):
-    source: Locations = "https://zenodo.org/records/13834052/files/uniprot_dev.fasta.zip"
+    source: Deciding[Locations] = "https://zenodo.org/records/13834052/files/uniprot_dev.fasta.zip"
     """URLs or paths of the validation proteins. The default is AMPLIFY's UniProt set."""
-    seed: NonNegativeInt = 0
+    seed: Deciding[NonNegativeInt] = 0
     """Fixes the crops and masks, which are the same for every checkpoint."""
 
 
 class DecontaminationConfig(Settings):
-    identity: Fraction = 0.9
+    identity: Deciding[Fraction] = 0.9
     """Sequences that align to a validation protein at this identity or more are left out of every corpus."""
-    coverage: Fraction = 0.0
+    coverage: Deciding[Fraction] = 0.0
     """The share of both sequences that the alignment must cover. At 0, fragments go too."""
-    evalue: PositiveFloat = 1e-3
+    evalue: Deciding[PositiveFloat] = 1e-3
     """The largest E-value of an alignment that counts."""
-    db_size: PositiveInt = 435_574_000
+    db_size: Deciding[PositiveInt] = 435_574_000
     """The declared database size, in sequences of 400 residues, that E-values refer to."""
-    sensitivity: float = Field(default=4.0, ge=1, le=7.5)
+    sensitivity: Deciding[float] = Field(default=4.0, ge=1, le=7.5)
     """MMseqs2's -s. Raise it if you lower the identity."""

@@ -6,21 +6,21 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from plmflow.core.config.model import ModelConfig
 from plmflow.core.config.values import Label
-from plmflow.core.settings import Settings
+from plmflow.core.settings import Deciding, Settings
 
 
 class SearchConfig(Settings):
-    random_trials: PositiveInt = 8
+    random_trials: Deciding[PositiveInt] = 8
     """Trials drawn at random."""
-    bayesian_trials: NonNegativeInt = 8
+    bayesian_trials: Deciding[NonNegativeInt] = 8
     """Trials that Optuna's TPE sampler then proposes, each from all before it."""
-    trial_steps: PositiveInt | None = None
+    trial_steps: Deciding[PositiveInt | None] = None
     """How long a trial is trained. By default, half a task."""
-    finalists: PositiveInt = 4
+    finalists: Deciding[PositiveInt] = 4
     """How many of the best trials are trained further."""
-    tasks: PositiveInt = 2
+    tasks: Deciding[PositiveInt] = 2
     """How many tasks the finalists finish, counted from the first that the method acts on."""
-    seed: NonNegativeInt = 0
+    seed: Deciding[NonNegativeInt] = 0
     """Decides what is proposed."""
 
     @model_validator(mode="after")
@@ -31,9 +31,9 @@ class SearchConfig(Settings):
 
 
 class IntersectionsConfig(Settings):
-    years: tuple[Label, ...] = ()
+    years: Deciding[tuple[Label, ...]] = ()
     """Years and datasets, oldest first. A model is trained on each, and on each pair's intersection."""
-    large_pair: tuple[Label, Label] | None = None
+    large_pair: Deciding[tuple[Label, Label] | None] = None
     """The two, and their intersection, on which a larger model is trained as well."""
     large_model: ModelConfig = Field(default_factory=lambda: ModelConfig(size="350M"))
     """The larger model, with the keys of `model`. By default, AMPLIFY-350M."""

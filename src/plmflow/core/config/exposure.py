@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, Posi
 from plmflow.core.config.benchmarks import BENCHMARK_NAMES
 from plmflow.core.config.values import Fraction, Label, Locations
 from plmflow.core.locations import is_url, split_list
-from plmflow.core.settings import Settings
+from plmflow.core.settings import Deciding, Settings
 
 Band = Literal["exact", "90", "50", "30", "any"]
 # Closest first. Each holds those before it.
@@ -24,23 +24,25 @@ def _check_test_sets(test_sets: dict[str, str]) -> dict[str, str]:
 
 
 class ExposureConfig(Settings):
-    test_sets: Annotated[dict[Label, Locations], AfterValidator(_check_test_sets)] = Field(default_factory=dict)
+    test_sets: Deciding[Annotated[dict[Label, Locations], AfterValidator(_check_test_sets)]] = Field(
+        default_factory=dict
+    )
     """Your own test proteins: under a name of yours, the path or URL of a FASTA file."""
-    search: Literal["mmseqs", "cascade"] = "mmseqs"
+    search: Deciding[Literal["mmseqs", "cascade"]] = "mmseqs"
     """MMseqs2 alone, or the four programs of a split, which align every pair and so suit only a small ledger."""
-    sensitivity: float = Field(default=7.5, ge=1, le=7.5)
+    sensitivity: Deciding[float] = Field(default=7.5, ge=1, le=7.5)
     """MMseqs2's -s. At that of decontamination, the validation set needs no new search, but remote relatives hide."""
-    evalue: PositiveFloat | None = None
+    evalue: Deciding[PositiveFloat | None] = None
     """The largest E-value of a relative, if not that of decontamination."""
-    db_size: PositiveInt | None = None
+    db_size: Deciding[PositiveInt | None] = None
     """The declared database size that E-values refer to, if not that of decontamination."""
-    coverage: Fraction = 0.5
+    coverage: Deciding[Fraction] = 0.5
     """The share of the test protein that an alignment must cover for its identity to count."""
-    close: Annotated[Band, BeforeValidator(str)] = "90"
+    close: Deciding[Annotated[Band, BeforeValidator(str)]] = "90"
     """Which band is a close relative's, in the test for a jump on ProteinGym."""
-    growth: float = Field(default=2.0, ge=1)
+    growth: Deciding[float] = Field(default=2.0, ge=1)
     """In that test, a protein has gained if it has more close relatives, and at least this many times as many."""
-    candidates: int = Field(default=2000, ge=1, le=1_000_000)
+    candidates: Deciding[int] = Field(default=2000, ge=1, le=1_000_000)
     """How many of each later release's new sequences are tried for a temporal test set."""
 
     def local_paths(self) -> list[str]:

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from plmflow.core.config.values import Precision
 from plmflow.core.locations import resolve
-from plmflow.core.settings import Settings
+from plmflow.core.settings import Deciding, Settings
 
 
 def _check_colour(text: object) -> object:
@@ -22,19 +22,19 @@ def _check_colour(text: object) -> object:
 
 
 class FiguresConfig(Settings):
-    sample: PositiveInt = 100_000
+    sample: Deciding[PositiveInt] = 100_000
     """How many records of each release the sequence statistics are taken from."""
-    embedded: int = Field(default=2000, ge=10)
+    embedded: Deciding[int] = Field(default=2000, ge=10)
     """How many records of each release, and of what it added and removed, are embedded."""
-    precision: Precision = "fp32"
+    precision: Deciding[Precision] = "fp32"
     """Of those embeddings. bf16 is 4 to 6 times as fast on a GPU."""
-    pairs: PositiveInt = 100_000
+    pairs: Deciding[PositiveInt] = 100_000
     """How many pairs of validation proteins are aligned."""
-    seed: NonNegativeInt = 0
+    seed: Deciding[NonNegativeInt] = 0
     """Decides those samples, and the UMAP layouts."""
-    style: str = ""
+    style: Deciding[str] = ""
     """A matplotlib style file, laid over plmflow's. Changing it only redraws."""
-    colours: dict[str, Annotated[str, BeforeValidator(_check_colour)]] = Field(default_factory=dict)
+    colours: Deciding[dict[str, Annotated[str, BeforeValidator(_check_colour)]]] = Field(default_factory=dict)
     """Under a method's or a condition's name, its colour as six hexadecimal digits."""
 
     def embedding_settings(self) -> list[str]:

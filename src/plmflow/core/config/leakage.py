@@ -8,7 +8,7 @@ from plmflow.core.config.model import ModelConfig
 from plmflow.core.config.training import TrainingConfig
 from plmflow.core.config.values import Fraction, Label, Locations
 from plmflow.core.locations import is_url, split_list
-from plmflow.core.settings import Settings
+from plmflow.core.settings import Deciding, Neutral, Settings
 
 CONTROL, REFERENCE = "ur50", "reference"
 
@@ -19,17 +19,17 @@ _TAKEN_NAMES = (*_PAPERS_COPIES, CONTROL, REFERENCE, "comparison", "datasets", "
 
 
 class LeakageModel(ModelConfig):
-    architecture: Literal["amplify", "amplify_32", "esm2"] = "esm2"
+    architecture: Deciding[Literal["amplify", "amplify_32", "esm2"]] = "esm2"
     """As model.architecture. The default shape is ESM-2 650M."""
-    layers: PositiveInt = 33
+    layers: Deciding[PositiveInt] = 33
     """Transformer blocks."""
-    width: PositiveInt = 1280
+    width: Deciding[PositiveInt] = 1280
     """The hidden size."""
-    heads: PositiveInt = 20
+    heads: Deciding[PositiveInt] = 20
     """Attention heads."""
-    intermediate_size: int = Field(default=5120, ge=2)
+    intermediate_size: Deciding[int] = Field(default=5120, ge=2)
     """The feed-forward width."""
-    max_length: int = Field(default=1024, ge=3)
+    max_length: Deciding[int] = Field(default=1024, ge=3)
     """Tokens in a pretraining crop. The head reads whole proteins."""
 
     @model_validator(mode="before")
@@ -39,23 +39,23 @@ class LeakageModel(ModelConfig):
 
 
 class LeakageTraining(TrainingConfig):
-    steps: PositiveInt = 200_000
+    steps: Deciding[PositiveInt] = 200_000
     """Optimiser steps of every condition."""
-    warmup_steps: NonNegativeInt = 2500
+    warmup_steps: Deciding[NonNegativeInt] = 2500
     """Steps of linear warm-up."""
-    decay_steps: PositiveInt = 1
+    decay_steps: Deciding[PositiveInt] = 1
     """How many of the last steps are a job of their own. It has no effect on a cosine schedule."""
-    schedule: Literal["cosine"] = "cosine"
+    schedule: Deciding[Literal["cosine"]] = "cosine"
     """Only this schedule makes a longer run's snapshot equal to a shorter run."""
-    cosine_steps: PositiveInt | None = 100_000
+    cosine_steps: Deciding[PositiveInt | None] = 100_000
     """The step at which the cosine ends. The rate is constant from there."""
-    batch_tokens: PositiveInt | None = None
+    batch_tokens: Deciding[PositiveInt | None] = None
     """As many sequences as hold this many tokens on average: 1,100,000 unless batch_size is set."""
-    learning_rate: PositiveFloat = 4e-4
+    learning_rate: Deciding[PositiveFloat] = 4e-4
     """The peak rate."""
-    clip_norm: float = Field(default=0.5, ge=0)
+    clip_norm: Deciding[float] = Field(default=0.5, ge=0)
     """The largest gradient norm; 0 for no clipping."""
-    snapshot_steps: PositiveInt = 50_000
+    snapshot_steps: Deciding[PositiveInt] = 50_000
     """Weights are kept at every multiple of this step, and each of the control's gets a head."""
 
     @model_validator(mode="before")
@@ -69,15 +69,15 @@ class LeakageTraining(TrainingConfig):
 
 
 class HeadConfig(Settings):
-    epochs: PositiveInt = 1
+    epochs: Deciding[PositiveInt] = 1
     """Passes over the augmented training set."""
-    batch_tokens: PositiveInt = 32_768
+    batch_tokens: Deciding[PositiveInt] = 32_768
     """Tokens in a step, on average."""
-    learning_rate: PositiveFloat = 5e-4
+    learning_rate: Deciding[PositiveFloat] = 5e-4
     """AdamW's constant rate."""
-    slices: Fraction = 0.1
+    slices: Deciding[Fraction] = 0.1
     """The share of examples that are one domain, cut out."""
-    negatives: Fraction = 0.05
+    negatives: Deciding[Fraction] = 0.05
     """The share of examples that are wholly shuffled."""
 
     @model_validator(mode="after")
@@ -88,9 +88,9 @@ class HeadConfig(Settings):
 
 
 class Condition(Settings):
-    copies: NonNegativeInt = 1
+    copies: Deciding[NonNegativeInt] = 1
     """How many times as often as a train sequence each leaked sequence is drawn."""
-    identity: tuple[Fraction, Fraction] | None = None
+    identity: Deciding[tuple[Fraction, Fraction] | None] = None
     """Leak the test set's homologs in this range of identity, and no test sequence."""
 
     @model_validator(mode="after")
@@ -101,28 +101,28 @@ class Condition(Settings):
 
 
 class LeakageConfig(Settings):
-    split: str = ""
+    split: Deciding[str] = ""
     """The name, under splits, of the split to study. Without it there is no leakage study."""
-    profiles: Locations = Field(default=f"{_PFAM}/Pfam-A.hmm.gz", min_length=1)
+    profiles: Deciding[Locations] = Field(default=f"{_PFAM}/Pfam-A.hmm.gz", min_length=1)
     """URLs or paths of Pfam's profiles, with their gathering thresholds."""
-    clans: Locations = Field(default=f"{_PFAM}/Pfam-A.hmm.dat.gz", min_length=1)
+    clans: Deciding[Locations] = Field(default=f"{_PFAM}/Pfam-A.hmm.dat.gz", min_length=1)
     """Pfam-A.hmm.dat, for clans and permitted nestings; or Pfam-A.clans.tsv, which has no nestings."""
-    jobs: PositiveInt = 1
+    jobs: Neutral[PositiveInt] = 1
     """How many jobs share each search of train, of the control or of the test set's homologs."""
-    conditions: dict[Label, Condition] = Field(default_factory=dict)
+    conditions: Deciding[dict[Label, Condition]] = Field(default_factory=dict)
     """More conditions, beside clean, leaky and leaky10x: {copies: N}, or {identity: [LOW, HIGH]} to leak homologs."""
-    control: str = ""
+    control: Deciding[str] = ""
     """The name, under datasets, of the UniRef50 release that the condition ur50 trains on."""
-    control_steps: PositiveInt = 350_000
+    control_steps: Deciding[PositiveInt] = 350_000
     """The control trains on to this step, if it is after training.steps."""
-    reference: str = ""
+    reference: Deciding[str] = ""
     """A published checkpoint's hub name or folder, for the condition reference."""
     model: LeakageModel = Field(default_factory=LeakageModel)
     training: LeakageTraining = Field(default_factory=LeakageTraining)
     head: HeadConfig = Field(default_factory=HeadConfig)
-    checkpoints_case: str = ""
+    checkpoints_case: Deciding[str] = ""
     """The test protein to follow over the control's checkpoints, if not one chosen by rule."""
-    conditions_case: str = ""
+    conditions_case: Deciding[str] = ""
     """The test protein to follow over the conditions, likewise."""
 
     def every_condition(self) -> dict[str, Condition]:

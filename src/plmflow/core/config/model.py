@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from plmflow.core.settings import Settings
+from plmflow.core.settings import Deciding, Settings
 
 # Layers, width and heads. The intermediate size is four times the width.
 PUBLISHED_SHAPES = {
@@ -14,31 +14,32 @@ PUBLISHED_SHAPES = {
 
 
 class ModelConfig(Settings):
-    architecture: Literal["amplify", "amplify_32", "esm2"] = "amplify"
+    architecture: Deciding[Literal["amplify", "amplify_32", "esm2"]] = "amplify"
     """`amplify_32` is the 32-token layout of CoPeP's checkpoints."""
-    size: str = ""
+    size: Deciding[str] = ""
     """A published size, in place of the next four keys: 120M or 350M for AMPLIFY; 8M, 35M, 150M or 650M for ESM-2."""
-    layers: PositiveInt = 24
+    layers: Deciding[PositiveInt] = 24
     """Transformer blocks."""
-    width: PositiveInt = 640
+    width: Deciding[PositiveInt] = 640
     """The hidden size."""
-    heads: PositiveInt = 10
+    heads: Deciding[PositiveInt] = 10
     """Attention heads."""
-    intermediate_size: int = Field(default=2560, ge=2)
+    intermediate_size: Deciding[int] = Field(default=2560, ge=2)
     """The feed-forward width. AMPLIFY's SwiGLU layer is two thirds of it."""
-    max_length: int = Field(default=512, ge=3)
+    max_length: Deciding[int] = Field(default=512, ge=3)
     """Tokens in a crop, the start and end tokens included."""
-    norm_epsilon: PositiveFloat = 1e-5
+    norm_epsilon: Deciding[PositiveFloat] = 1e-5
     """Of every normalisation."""
-    token_dropout: bool = True
+    token_dropout: Deciding[bool] = True
     """For ESM-2: whether masked tokens' embeddings are zeroed and the others rescaled."""
-    start_from: str = ""
+    start_from: Deciding[str] = ""
     """A checkpoint's folder or hub name to start from. It then sets every key here but max_length."""
 
     def shape(self) -> dict[str, Any]:
         """What decides the computation. Runs are named by it."""
-        shape = self.model_dump(include={"architecture", "layers", "width", "heads", "intermediate_size", "max_length"})
-        return shape | self.model_dump(include={"norm_epsilon", "token_dropout"}, exclude_defaults=True)
+        always = {"architecture", "layers", "width", "heads", "intermediate_size", "max_length"}
+        # A size is only a name for a shape, and a starting checkpoint is known by its contents.
+        return self.model_dump(include=always) | self.deciding_beyond(always | {"size", "start_from"})
 
     @model_validator(mode="before")
     @classmethod

@@ -6,15 +6,15 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, Posit
 
 from plmflow.core.config.data import Dataset
 from plmflow.core.config.values import Fraction, Locations, Stage
-from plmflow.core.settings import Settings
+from plmflow.core.settings import Deciding, Neutral, Settings
 
 
 class HomologyConfig(Settings):
-    stages: tuple[Stage, ...] = Field(default=get_args(Stage), min_length=1)
+    stages: Deciding[tuple[Stage, ...]] = Field(default=get_args(Stage), min_length=1)
     """The search programs, in order. A pair is homologous if any finds it, in either direction."""
-    evalue: PositiveFloat = 0.01
+    evalue: Deciding[PositiveFloat] = 0.01
     """The largest significant E-value."""
-    db_size: PositiveInt = 81_514_348
+    db_size: Deciding[PositiveInt] = 81_514_348
     """The declared database size, in sequences of 400 residues. The default is Pfamseq's."""
 
     def criterion(self) -> dict[str, Any]:
@@ -29,21 +29,21 @@ def _check_size(size: float) -> float:
 
 
 class SplitSettings(HomologyConfig):
-    method: Literal["components", "sequences"] = "components"
+    method: Deciding[Literal["components", "sequences"]] = "components"
     """Hold out whole groups of homologs, which keeps more; or sequences, dropping their homologs, at any scale."""
-    valid: Annotated[float, Field(ge=0), AfterValidator(_check_size)] = 0.05
+    valid: Deciding[Annotated[float, Field(ge=0), AfterValidator(_check_size)]] = 0.05
     """The validation set's size: a fraction of the input, or a count from 1 up."""
-    test: Annotated[float, Field(ge=0), AfterValidator(_check_size)] = 0.05
+    test: Deciding[Annotated[float, Field(ge=0), AfterValidator(_check_size)]] = 0.05
     """The test set's size before clustering, likewise."""
-    seed: NonNegativeInt = 0
+    seed: Deciding[NonNegativeInt] = 0
     """Decides what is drawn."""
-    train_identity: Fraction = 0.9
+    train_identity: Deciding[Fraction] = 0.9
     """The identity at which train is clustered."""
-    test_identity: Fraction = 0.5
+    test_identity: Deciding[Fraction] = 0.5
     """The identity at which test is clustered."""
-    audit: NonNegativeInt = 50
+    audit: Deciding[NonNegativeInt] = 50
     """How many sequences of each set the audit samples; 0 for no audit."""
-    shard_residues: PositiveInt = 10_000_000
+    shard_residues: Neutral[PositiveInt] = 10_000_000
     """The input is searched in shards of this many residues. It changes no decision."""
 
     def deciding(self) -> dict[str, Any]:
@@ -55,7 +55,7 @@ class SplitSettings(HomologyConfig):
 
 
 class SplitConfig(SplitSettings, Dataset):
-    test_set: Locations = ""
+    test_set: Deciding[Locations] = ""
     """Your own test proteins, in place of drawn ones."""
-    jobs: PositiveInt = 1
+    jobs: Neutral[PositiveInt] = 1
     """How many jobs share the shards."""
