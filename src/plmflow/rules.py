@@ -8,24 +8,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from snakemake.io import IOFile, ancient
-
 from plmflow.core import paths
-from plmflow.core.atomic import write_if_changed
 from plmflow.core.errors import PlmflowError
-from plmflow.core.messages import ERROR_PREFIX, WARNING_PREFIX, show_messages
+from plmflow.core.messages import ERROR_PREFIX, WARNING_PREFIX, last_attempt, show_messages
 from plmflow.core.settings import overrides_as_typed
 from plmflow.dag import nodes
 from plmflow.dag.descriptions import describe
-from plmflow.dag.editions import edition_for, first_edition_of, use_latest_edition
 from plmflow.dag.plan import Plan
 from plmflow.dag.resources import read_resources
 from plmflow.dag.study import Study
 from plmflow.dag.targets import listed_jobs
-from plmflow.dag.upkeep import drop_false_receipts, require_nothing_set_aside, require_sources
+from plmflow.dag.upkeep import require_nothing_set_aside, require_sources
 from plmflow.oversight.capacity import require_capacity
 from plmflow.oversight.checks import require_packages
 from plmflow.submission.bridge import Bridge
+from plmflow.submission.decisions import Decisions
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +43,8 @@ class Rules:
             study = Study.load(overrides) if is_main_process else Study.as_planned()
             self.plan = Plan(study)
             self._resources = read_resources(nodes.rules_of())
-            if is_main_process:
-                study.freeze()
-                drop_false_receipts(self.plan)
+        if is_main_process:
+            self._decisions = Decisions(self.plan, workflow)
 
     @property
     def job_command(self) -> str:
@@ -57,7 +53,7 @@ class Rules:
     def for_rule(self, name: str, pattern: str | None = None) -> "Rule":
         output = pattern or f"{paths.RECEIPTS}/{name}/{{job}}.json"
         self._resources[name], for_snakemake = self._bridge.resources_of(name, self._resources[name])
-        return Rule(output, self._resources[name].threads, for_snakemake, self.plan, self._workflow)
+        return Rule(output, self._resources[name].threads, for_snakemake, self.plan)
 
     def group(self, name: str) -> list[str]:
         return [str(job.output) for job in self.plan.groups()[name]]
@@ -78,11 +74,11 @@ class Rules:
 
     def start(self) -> None:
         """Once the DAG is built, and before any job runs."""
-        outputs = (first_edition_of(Path(job.output[0])) for job in self._workflow.dag.needrun_jobs() if job.output)
-        jobs = {self.plan.jobs[output] for output in outputs if output in self.plan.jobs}
+        jobs = self._decisions.jobs_to_run()
         with _ending_on_errors():
             require_capacity(self.plan, jobs, self._resources, self._workflow.local_exec)
             require_packages(jobs, self.plan.study.config)
+        self._decisions.start()
         self._bridge.start(holding=paths.RECEIPTS)
         _drop_default_rate_limit(self._workflow.scheduler)
 
@@ -97,6 +93,11 @@ class Rules:
             elif is_unknown and (nearest := self.plan.nearest_target(word, likeness=0.8)):
                 log.warning("'%s' is none of plmflow's targets. Did you mean '%s'?", word, nearest)
 
+    def finish(self) -> None:
+        self.repeat_messages()
+        with _ending_on_errors():
+            self._decisions.require_all_current()
+
     def explain_failure(self) -> None:
         if not any(line.startswith(ERROR_PREFIX) for line in self.repeat_messages()):
             log.info("a job ended without a message. 'plmflow status' says where; the same command goes on from there.")
@@ -106,7 +107,7 @@ class Rules:
         repeated = []
         for path in sorted(paths.LOGS.rglob("*.log")):
             if path.stat().st_mtime >= self._started:
-                for line in path.read_text(errors="replace").splitlines():
+                for line in last_attempt(path.read_text(errors="replace").splitlines()):
                     if line.startswith((ERROR_PREFIX, WARNING_PREFIX)):
                         print(f"\n{line}\n(from {path})", file=sys.stderr)
                         repeated.append(line)
@@ -134,40 +135,19 @@ def _ending_on_errors() -> Iterator[None]:
 
 
 class Rule:
-    def __init__(self, output: str, threads: int, resources: Mapping[str, Any], plan: Plan, workflow: Workflow) -> None:
+    def __init__(self, output: str, threads: int, resources: Mapping[str, Any], plan: Plan) -> None:
         self.output, self.threads, self.resources = output, threads, resources
         self.log = str(nodes.log_of(Path(output)))
-        self._plan, self._workflow = plan, workflow
+        self._plan = plan
 
     def inputs(self, wildcards: Wildcards) -> list[str]:
-        job = self._job(wildcards)
-        inputs = [self._input(job, need) for need in job.needs]
-        if isinstance(job, nodes.Target):
-            inputs.append(str(job.stamp))
-            if self._workflow.is_main_process:
-                write_if_changed(job.stamp, f"{job.key}\n")
-        return inputs
-
-    def _input(self, job: nodes.Job, need: nodes.Job) -> Any:
-        if not isinstance(need, nodes.CorpusJob):
-            return str(need.output)
-        if self._workflow.is_main_process and not self._has_run(job):
-            use_latest_edition(job, need)
-        return ancient(str(edition_for(job, need)))
-
-    def _has_run(self, job: nodes.Job) -> bool:
-        """Even if it was deleted since: Snakemake would run it again, needed or not, were its inputs to change."""
-        if isinstance(job, nodes.Target):
-            return job.is_current
-        return job.output.exists() or bool(self._workflow.persistence.input(IOFile(str(job.output))))
+        return [str(need.output) for need in self._job(wildcards).needs]
 
     @property
     def params(self) -> dict[str, Callable[..., str]]:
         return {
             "key": lambda wildcards: self._job(wildcards).key,
-            "message": lambda wildcards: self._job(wildcards).message,
-            # Snakemake does not watch a parameter whose function takes `input`, so this one is free to change.
-            "does": lambda wildcards, input: describe(self._plan, self._job(wildcards)),
+            "does": lambda wildcards: describe(self._plan, self._job(wildcards)),
         }
 
     def _job(self, wildcards: Wildcards) -> nodes.Job:

@@ -9,6 +9,7 @@ import pytest
 from plmflow import __version__
 
 from support.data import extract, protein, read_pairs
+from support.studies import with_snakefile
 from support.workdir import Workdir, build, plmflow
 
 STORED = sorted(Path(__file__).with_name("stored").glob("*.tar.xz"))
@@ -16,6 +17,23 @@ STORED = sorted(Path(__file__).with_name("stored").glob("*.tar.xz"))
 
 def test_this_version_has_one():
     assert f"{__version__}.tar.xz" in [archive.name for archive in STORED]
+
+
+@pytest.mark.parametrize("archive", STORED, ids=lambda archive: archive.name)
+def test_snakemake_finds_nothing_to_do_and_a_new_release_retrains_nothing(archive, tmp_path):
+    with tarfile.open(archive) as tar:
+        extract(tar, tmp_path)
+    study, (target,) = (
+        with_snakefile(tmp_path),
+        (str(of.relative_to(tmp_path)) for of in tmp_path.glob("results/copep/2/*")),
+    )
+    # Earlier versions' results had another key, so they are written again.
+    assert study.planned(target) in ([], [f"write {target}"] * (archive.name < "0.3"))
+    assert study.run("plmflow", "verify").stdout.count("\n") == 1
+    study.add_release("3", [("new", protein("new", 30))])
+    assert {text.split()[1] for text in study.planned(target.replace("/2/", "/3/")) if text.startswith("train")} == {
+        "3"
+    }
 
 
 @pytest.mark.parametrize("archive", STORED, ids=lambda archive: archive.name)

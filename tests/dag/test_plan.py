@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 import pytest
 
 from plmflow.dag import study
+from plmflow.dag.upkeep import commit_to
 
 from support.data import CHECKOUT, fasta, protein
 from support.workdir import current_plan, plmflow, with_needs
@@ -16,7 +17,7 @@ TARGET = "results/copep/2022/replay.json"
 
 def needed(*targets):
     plan = current_plan()
-    plan.study.freeze()
+    commit_to(plan)
     return {(job.rule, job.label, job.key) for job in with_needs(*map(plan.job_for, targets or [TARGET]))}
 
 

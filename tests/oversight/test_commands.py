@@ -12,10 +12,8 @@ from plmflow.core.config import ModelConfig
 from plmflow.core.errors import PlmflowError
 from plmflow.core.locks import locked
 from plmflow.dag import study as study_module
-from plmflow.dag.editions import edition_for, use_latest_edition
-from plmflow.dag.nodes import log_of, rules_of
+from plmflow.dag.nodes import rules_of
 from plmflow.dag.resources import RESUMABLE_RULES, local_rules, read_resources
-from plmflow.dag.upkeep import drop_false_receipts
 from plmflow.models.checkpoint import build_model, save_checkpoint
 from plmflow.oversight.checks import check_sources
 from plmflow.oversight.costs import Costs
@@ -185,19 +183,16 @@ def test_the_report_says_what_it_leaves_out(study, capfd):
     assert f"<td>{study.json(RESULT)['validation']['baseline']:.3f}</td>" in page
 
 
-def test_a_corpus_that_is_being_rebuilt_is_seen_and_can_be_read(study, capfd):
-    run = current_plan().results["2", "replay"].validations[0].run
-    corpus, receipt = run.corpora[0], run.corpora[0].receipt()
+def test_a_corpus_that_is_being_rebuilt_is_seen(study, capfd):
+    corpus = current_plan().results["2", "replay"].validations[0].run.corpora[0]
+    receipt = corpus.receipt()
     plmflow(capfd, "gc", "--delete")
-    drop_false_receipts(current_plan())
-    use_latest_edition(run, corpus)
-    edition = edition_for(run, corpus)
-    (log := log_of(edition)).parent.mkdir(parents=True)
-    log.write_text("plmflow: error: DuckDB: no memory. Give it some.\n")
-    assert edition != corpus.output and f"failed: {corpus.message}" in plmflow(capfd, "status").out
-    study.run("python", "-m", "plmflow.jobs", edition)
-    corpus.output.unlink()
-    assert corpus.receipt() == receipt
+    corpus.log.parent.mkdir(parents=True)
+    corpus.log.write_text("plmflow: error: DuckDB: no memory. Give it some.\n")
+    assert f"failed: {corpus.message}" in plmflow(capfd, "status").out
+    study.run("python", "-m", "plmflow.jobs", corpus.output, "--log", corpus.log)
+    assert corpus.receipt() == receipt and "failed" not in plmflow(capfd, "status").out
+    assert "no memory" in corpus.log.read_text()
 
 
 def test_status_tells_an_orderly_stop_and_a_stale_lock(study, capfd):
@@ -240,7 +235,7 @@ def test_status_gives_a_runs_step_its_checkpoint_and_the_cause_of_its_failure(st
     study.run("python", "-m", "plmflow.jobs", job.output, "--log", job.log, status=3)
     status = plmflow(capfd, "status").out
     assert "failed: train 1" in status and "last checkpoint: step 5, 2" in status
-    assert f"cause: {file}: it cannot be read" in status and f"log: {job.log}" in status
+    assert f"cause: {file}: it is damaged" in status and f"log: {job.log}" in status
 
 
 def test_a_run_begun_with_settings_that_the_file_lacks_can_be_watched_and_kept(study, capfd, monkeypatch):

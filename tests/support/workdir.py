@@ -13,9 +13,10 @@ import yaml
 
 from plmflow.cli.main import main
 from plmflow.core.allocation import Allocation
+from plmflow.dag.freshness import Freshness
 from plmflow.dag.plan import Plan
 from plmflow.dag.study import Study
-from plmflow.dag.upkeep import drop_false_receipts
+from plmflow.dag.upkeep import commit_to
 from plmflow.jobs.dispatch import run_job
 
 from support.data import fasta, protein
@@ -102,14 +103,13 @@ def current_plan():
 
 
 def build(job_or_target):
-    """Run in this process the jobs whose output is missing, in the current directory. Gives how many of each."""
+    """Run in this process the jobs that are not done, in the current directory. Gives how many of each."""
     plan, ran = current_plan(), Counter()
-    plan.study.freeze()
-    drop_false_receipts(plan)
+    commit_to(plan)
 
     def make(job):
         for need in job.needs:
-            if not need.output.exists():
+            if not Freshness(plan).is_done(plan.jobs[need.output]):
                 make(need)
         run_job(job, plan.study, Allocation())
         ran[job.rule] += 1

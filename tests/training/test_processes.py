@@ -116,7 +116,12 @@ def test_killed_at_random_moments_a_run_ends_bit_for_bit_the_same(tmp_path, term
     train(whole[0], Allocation())
     assert (run.folder / "state.safetensors").read_bytes() == (whole[0].folder / "state.safetensors").read_bytes()
     assert metrics_of(run) == metrics_of(whole[0])
-    assert sorted(path.name for path in run.folder.iterdir()) == ["metrics.jsonl", "run.json", "state.safetensors"]
+    assert sorted(path.name for path in run.folder.iterdir()) == [
+        ".metrics.jsonl.xxh3",
+        "metrics.jsonl",
+        "run.json",
+        "state.safetensors",
+    ]
 
 
 def test_two_jobs_never_write_one_run(tmp_path, terms):

@@ -106,6 +106,18 @@ def test_a_run_stopped_at_every_step_ends_bit_for_bit_the_same(tmp_path, terms, 
     assert [row["step"] for row in metrics_of(*runs)] == list(range(1, 11))
 
 
+def test_a_damaged_state_gives_way_to_the_save_before_it(tmp_path, terms, caplog):
+    expected = final_weights(two_tasks(tmp_path / "whole", terms))
+    runs = two_tasks(tmp_path / "damaged", terms, save_minutes=0)
+    train(runs[0], Allocation(), pause_at=3)
+    damaged = bytearray((state := runs[0].folder / "state.safetensors").read_bytes())
+    damaged[-5] ^= 1
+    state.write_bytes(damaged)
+    torch.testing.assert_close(final_weights(runs), expected, atol=0, rtol=0)
+    assert "so the run goes on from step 2" in caplog.text
+    assert [row["step"] for row in metrics_of(*runs)] == list(range(1, 11))
+
+
 @pytest.mark.parametrize("zero_stage", [0, 1, 2])
 def test_an_edit_of_the_weights_survives_the_next_step(zero_stage):
     module = torch.nn.Linear(5, 3)

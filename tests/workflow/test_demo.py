@@ -64,7 +64,6 @@ def test_a_second_run_does_nothing_even_in_a_copy(demo):
 
 def test_touching_everything_in_a_copy_without_snakemakes_records_redoes_no_work(demo):
     shutil.rmtree(demo.path / ".snakemake")
-    # Each input newer than what is made from it, so that every job runs again.
     stages = [
         "result",
         "validate",
@@ -76,12 +75,13 @@ def test_touching_everything_in_a_copy_without_snakemakes_records_redoes_no_work
         "ingest",
         "download",
     ]
+    # Each input is newer than what is made from it.
     for path in demo.path.rglob("*"):
         age = 100 - stages.index(path.parent.name) if path.parent.name in stages else 200
         os.utime(path, (0, path.stat().st_mtime // 1e6 * 1e6 - age))
-    stored, result = demo.contents(STORE), demo.json(RESULT)
-    assert "train 2021" in demo.snakemake(RESULT).output
-    assert (demo.contents(STORE), demo.json(RESULT)) == (stored, result)
+    before = demo.contents()
+    assert "Nothing to be done" in demo.snakemake(RESULT).output
+    assert demo.contents() == before
 
 
 def test_a_new_release_is_one_line_and_touches_nothing_old(demo):
@@ -152,7 +152,7 @@ def test_deleted_corpora_are_rebuilt_only_when_needed(demo):
 def test_a_corpus_rebuilt_for_a_new_run_does_not_wake_the_runs_that_read_it(demo, keeps_records, monkeypatch, capfd):
     monkeypatch.chdir(demo.path)
     finished = [RESULT]
-    # A second round, in which one finished run has read each of two earlier editions.
+    # A second round, in which finished runs have read each of two earlier copies.
     for name, weight in {"a": 0.1, "b": 0.2}.items() if keeps_records else [("a", 0.1)]:
         plmflow(capfd, "gc", "--delete")
         demo.configure(methods={name: {"like": "replay", "weight": weight}})

@@ -49,7 +49,7 @@ def job_command(job):
 
 def assert_no_partial_layer_is_visible(workdir):
     for layer in workdir.path.glob("results/store/layers/[!.]*"):
-        assert {path.name for path in layer.iterdir()} == {"layer.json", "records", "sequences", "rejected.tsv"}
+        assert {path.name for path in layer.glob("[!.]*")} == {"layer.json", "records", "sequences", "rejected.tsv"}
 
 
 def assert_the_rerun_is_right(workdir, capfd):

@@ -1,6 +1,5 @@
 """`plmflow annotate`."""
 
-import csv
 import logging
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -9,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from plmflow.cli.flags import allocation_from
-from plmflow.cli.tables import print_table
+from plmflow.cli.tables import print_table, write_rows
 from plmflow.core.atomic import replacing
 from plmflow.core.errors import InputError
 from plmflow.core.messages import Progress
@@ -37,14 +36,15 @@ def run(arguments: Namespace) -> None:
         table = None
         if arguments.probabilities:
             draft = stack.enter_context(replacing(arguments.probabilities))
-            file = stack.enter_context(draft.open("w", encoding="utf-8", newline=""))
-            table = csv.writer(file, delimiter="\t", lineterminator="\n")
-            table.writerow(_PROBABILITIES)
+            table = stack.enter_context(draft.open("w", encoding="utf-8", newline=""))
+            write_rows(table, [_PROBABILITIES])
 
         def rows() -> Iterator[list[object]]:
             for identifier, sequence, reading in chain([first], annotated):
                 if table:
-                    table.writerows([identifier, *row] for row in _probabilities(annotator, sequence, reading, wanted))
+                    write_rows(
+                        table, ([identifier, *row] for row in _probabilities(annotator, sequence, reading, wanted))
+                    )
                 yield from ([identifier, *row] for row in _calls(reading, annotator.families))
 
         print_table(_CALLS, rows())

@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 
 from plmflow.cli.flags import allocation_from, settings_from
+from plmflow.cli.tables import write_rows
 from plmflow.core.config import HomologyConfig
 from plmflow.core.errors import until_the_reader_stops
 from plmflow.homology.cascade import Cascade
@@ -27,8 +28,7 @@ def run(arguments: Namespace) -> None:
             for b in in_blocks(SourceReader([arguments.b])):
                 matches = cross_matches(a, b, cascade).to_pylist()
                 found += len(matches)
-                for match in matches:
-                    print(match["a"], match["b"], match["stage"], f"{match['evalue']:.3g}", sep="\t")
+                write_rows(sys.stdout, ([of["a"], of["b"], of["stage"], f"{of['evalue']:.3g}"] for of in matches))
     log.info("%s significant matches among %s pairs", f"{found:,}", f"{sizes[0] * sizes[1]:,}")
     if found:
         sys.exit(1)

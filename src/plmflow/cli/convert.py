@@ -5,11 +5,11 @@ from argparse import Namespace
 
 from plmflow.core.allocation import Allocation
 from plmflow.sources.reader import SourceReader
-from plmflow.sources.writing import as_fasta, as_tsv
+from plmflow.sources.writing import WRITERS
 
 
 def run(arguments: Namespace) -> None:
-    write = as_fasta if arguments.format == "fasta" else as_tsv
+    write = WRITERS[arguments.format]
     for records in SourceReader(
         [arguments.file], database=arguments.database, threads=Allocation.for_a_command().threads
     ):

@@ -9,7 +9,7 @@ from plmflow.core.errors import InputError
 from plmflow.corpus.decontamination import list_contaminated
 from plmflow.ledger.database import connect
 from plmflow.ledger.sets import RecordSet
-from plmflow.sources.writing import as_fasta, as_tsv
+from plmflow.sources.writing import WRITERS
 
 
 def run(arguments: Namespace) -> None:
@@ -23,4 +23,5 @@ def run(arguments: Namespace) -> None:
         if arguments.decontaminated:
             without = list_contaminated(connection, ledger.hits(arguments.year), ledger.config.decontamination)
         for rows in RecordSet(arguments.set, layers, ledger.config.ledger, other).records(connection, without):
-            sys.stdout.buffer.write(as_tsv(*rows.columns) if arguments.format == "tsv" else as_fasta(*rows.columns[:2]))
+            columns = rows.columns[:2] if arguments.format == "fasta" else rows.columns
+            sys.stdout.buffer.write(WRITERS[arguments.format](*columns))

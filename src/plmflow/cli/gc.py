@@ -7,12 +7,11 @@ from pathlib import Path
 
 from plmflow.cli.tables import print_table
 from plmflow.core import paths
-from plmflow.core.errors import InputError
 from plmflow.core.messages import format_bytes
 from plmflow.dag.plan import Plan
 from plmflow.dag.study import Study
-from plmflow.oversight.activity import Activity
-from plmflow.oversight.garbage import busy_runs, find_garbage
+from plmflow.oversight.activity import require_quiet
+from plmflow.oversight.garbage import find_garbage
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +24,11 @@ _BEFORE_DELETING_RUNS = (
 def run(arguments: Namespace) -> None:
     plan = Plan(Study.load())
     if arguments.delete:
-        _require_quiet()
+        require_quiet()
     sizes = {garbage: garbage.size for garbage in find_garbage(plan)}
     print_table(["kind", "bytes", "path"], [(garbage.kind, size, garbage.path) for garbage, size in sizes.items()])
+    for garbage in (garbage for garbage in sizes if garbage.about):
+        log.info("%s is of %s", garbage.path, garbage.about)
     runs = sum(size for garbage, size in sizes.items() if garbage.kind == "run")
     cheap = sum(sizes.values()) - runs
     for garbage in sizes if arguments.delete else ():
@@ -39,13 +40,6 @@ def run(arguments: Namespace) -> None:
     if runs:
         outcome = "deleted" if arguments.delete and arguments.runs else _BEFORE_DELETING_RUNS
         log.info("%s of runs with other settings: %s", format_bytes(runs), outcome)
-
-
-def _require_quiet() -> None:
-    activity = Activity.now()
-    activity.require_certainty()
-    if activity.has_snakemake or activity.has_jobs or busy_runs():
-        raise InputError(Path.cwd(), "jobs are running here, and may be reading these files", "Let them finish first.")
 
 
 def _delete(path: Path) -> None:

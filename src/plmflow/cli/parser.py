@@ -14,6 +14,9 @@ from plmflow.core.config.values import Precision
 # Makes a command's parser, from its name and its summary.
 Command = Callable[[str, str], argparse.ArgumentParser]
 
+_FORMATS = ["fasta", "tsv", "sheet"]
+_SHEET = "sheet: the same, with a ' before any identifier that a spreadsheet would run as a formula"
+
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
@@ -60,6 +63,10 @@ def _add_running(command: Command) -> None:
         "--runs", action="store_true", help="with --delete: those runs too, which only training brings back"
     )
 
+    verify = command("verify", "check the store against its checksums, and exit with 1 if anything is damaged")
+    verify.add_argument("--repair", action="store_true", help="set damaged work aside, so that the next run remakes it")
+    verify.add_argument("--runs", action="store_true", help="with --repair: damaged runs too, which are trained again")
+
     report = command("report", "write one self-contained HTML file of whatever has been built")
     report.add_argument("--out", type=Path, default=paths.REPORT, metavar="HTML", help="Default: %(default)s")
     command("resume", "after Snakemake was killed: wait for the jobs that it left, then run it with these arguments")
@@ -68,7 +75,7 @@ def _add_running(command: Command) -> None:
 def _add_ledger(command: Command) -> None:
     convert = command("convert", "write any supported input to standard output")
     convert.add_argument("file", type=Path, metavar="FILE")
-    convert.add_argument("--format", choices=["fasta", "tsv"], default="fasta", help="tsv: identifier, sequence")
+    convert.add_argument("--format", choices=_FORMATS, default="fasta", help=f"tsv: identifier, sequence. {_SHEET}")
     convert.add_argument(
         "--database",
         choices=get_args(Database),
@@ -82,7 +89,7 @@ def _add_ledger(command: Command) -> None:
     export.add_argument("--with", dest="other", metavar="Y", help="the other year or dataset of an intersection")
     export.add_argument("--decontaminated", action="store_true", help="only what training could draw")
     export.add_argument(
-        "--format", choices=["fasta", "tsv"], default="fasta", help="tsv: identifier, sequence, multiplicity"
+        "--format", choices=_FORMATS, default="fasta", help=f"tsv: identifier, sequence, multiplicity. {_SHEET}"
     )
 
     history = command("history", "follow one protein through the years")

@@ -16,7 +16,7 @@ from plmflow.ledger.views import create_views
 def run(arguments: Namespace) -> None:
     ledger = BuiltLedger()
     with connect(Allocation.for_a_command()) as connection:
-        create_views(connection, ledger.releases(), ledger.datasets(), ledger.config.ledger)
+        create_views(connection, ledger.releases(), ledger.datasets(), ledger.config.ledger, arguments.query)
         try:
             # Any other statement, such as COPY, could write over the ledger.
             kinds = [statement.type for statement in connection.extract_statements(arguments.query)]

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from plmflow.cli.flags import overrides_from
 from plmflow.dag.descriptions import describe
+from plmflow.dag.freshness import Freshness
 from plmflow.dag.nodes import Job, Stable
 from plmflow.dag.plan import Plan
 from plmflow.dag.study import Study
 from plmflow.oversight.activity import Activity
-from plmflow.oversight.pending import is_done, jobs_named, still_needed
+from plmflow.oversight.pending import jobs_named, still_needed
 from plmflow.oversight.progress import JobProgress, progress_of
 
 _KILLED = "it left no message, so it was killed: by memory, by time or by hand"
@@ -19,7 +20,7 @@ _KILLED = "it left no message, so it was killed: by memory, by time or by hand"
 
 def run(arguments: Namespace) -> None:
     plan, activity = Plan(Study.load(overrides_from(arguments))), Activity.now()
-    jobs = list(dict.fromkeys(plan.jobs.values()))
+    jobs, is_done = list(dict.fromkeys(plan.jobs.values())), Freshness(plan).is_done
     trained = sum(isinstance(job, Stable) and is_done(job) for job in jobs)
     left = len(still_needed(plan, jobs_named(plan, [])))
     print(f"Snakemake is {'running' if activity.has_snakemake else 'not running'} here.")

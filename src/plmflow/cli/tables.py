@@ -3,18 +3,24 @@
 import csv
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from itertools import chain
+from typing import TYPE_CHECKING, TextIO
 
 from plmflow.core.errors import PlmflowError
+from plmflow.core.spreadsheet import inert
 
 if TYPE_CHECKING:
     from plmflow.oversight.checks import Finding
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    writer = csv.writer(sys.stdout, delimiter="\t", lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows(rows)
+    write_rows(sys.stdout, chain([header], rows))
+
+
+def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
+    """As TSV, in which no cell is one that a spreadsheet would run."""
+    writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+    writer.writerows([inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
 
 
 def print_findings(findings: Iterable["Finding"], place: str) -> None:

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from plmflow.core.locks import locked
+from plmflow.core.seals import seal, seal_of
 
 
 @contextmanager
@@ -22,6 +23,15 @@ def replacing(path: Path) -> Iterator[Path]:
         _flush(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def storing(path: Path) -> Iterator[Path]:
+    """As `replacing`, for a file of the store, which then gets its seal."""
+    with replacing(path) as draft:
+        yield draft
+        seal_of(path).unlink(missing_ok=True)
+    seal(path)
 
 
 @contextmanager
@@ -60,7 +70,7 @@ def write_if_changed(path: Path, text: str) -> None:
 
 
 def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
-    """Unless `folder` exists, have `fill` write its contents elsewhere, then move them into place."""
+    """Unless `folder` exists, have `fill` write its contents elsewhere, then seal them and move them into place."""
     if folder.exists():
         return
     with locked(folder):
@@ -71,6 +81,8 @@ def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
         draft.mkdir()
         try:
             fill(draft)
+            for path in [path for path in draft.rglob("[!.]*") if path.is_file()]:
+                seal(path)
             for path in [*draft.rglob("*"), draft]:
                 _flush(path)
             draft.rename(folder)

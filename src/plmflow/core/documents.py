@@ -1,12 +1,16 @@
 """Stored JSON. Each document names its format and version, and a newer one is refused, not misread."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import xxhash
+
 from plmflow.core.atomic import replacing, write_if_changed
 from plmflow.core.errors import InputError
+from plmflow.core.seals import Damaged, problem_of
 
 Document = dict[str, Any]
 
@@ -33,25 +37,39 @@ FORMAT_VERSIONS = {
     "validation_set": 1,
 }
 
+# People and other programs read these, and may edit the last two. A state has a checksum of its whole file.
+_WITHOUT_CHECKSUM = ("result", "checkpoint", "head", "state")
+_CHECKSUM = re.compile(r"json-xxh3:[0-9a-f]{16}")
+
 
 def to_text(kind: str, body: Mapping[str, Any]) -> str:
     document = {"format": f"plmflow.{kind}", "format_version": FORMAT_VERSIONS[kind], **body}
+    if kind not in _WITHOUT_CHECKSUM:
+        # As it will be read back, where every key is text.
+        document["checksum"] = _checksum_of(json.loads(json.dumps(document)))
     return json.dumps(document, indent=2, allow_nan=False) + "\n"
 
 
-def from_text(kind: str, text: str | bytes, place: object) -> Document:
+def _checksum_of(document: Document) -> str:
+    return f"json-xxh3:{xxhash.xxh3_64_hexdigest(json.dumps(document, sort_keys=True).encode())}"
+
+
+def parse_intact(text: str | bytes) -> Document | None:
+    """Without its checksum, or None if it is damaged. What was stored up to 0.3.0 has no checksum."""
     try:
         document: Document = json.loads(text)
-        found = document.pop("format")
-        version = int(document.pop("format_version"))
-    except (ValueError, KeyError, TypeError, AttributeError):
-        found, version = None, 0
-    if found != f"plmflow.{kind}":
-        raise InputError(
-            place,
-            f"it is damaged, or is not a plmflow {kind}",
-            "Restore it, or delete it to have it rebuilt.",
-        )
+        stated = document.pop("checksum", None)
+        is_renamed = any(isinstance(value, str) and _CHECKSUM.fullmatch(value) for value in document.values())
+        return None if is_renamed or stated not in (None, _checksum_of(document)) else document
+    except (ValueError, TypeError, AttributeError):
+        return None
+
+
+def from_text(kind: str, text: str | bytes, place: object) -> Document:
+    document = parse_intact(text) or {}
+    found, version = document.pop("format", None), document.pop("format_version", None)
+    if found != f"plmflow.{kind}" or not isinstance(version, int):
+        raise InputError(place, f"it is damaged, or is not a plmflow {kind}", Damaged.remedy_for_the_store)
     if version > FORMAT_VERSIONS[kind]:
         raise InputError(place, f"a newer plmflow wrote it ({kind} format {version})", "Upgrade plmflow.")
     return document
@@ -67,9 +85,8 @@ def update_document(path: Path, kind: str, body: Mapping[str, Any]) -> None:
 
 
 def read_document(path: Path, kind: str) -> Document:
-    try:
-        return from_text(kind, path.read_bytes(), path)
-    except FileNotFoundError:
-        raise InputError(
-            path, f"this {kind} file is missing", "Restore it, or run snakemake again to have it rebuilt."
-        ) from None
+    if not path.exists():
+        raise InputError(path, f"this {kind} file is missing", Damaged.remedy_for_the_store)
+    text = path.read_bytes()
+    # A result that is inside a folder of the store has a seal in place of a checksum.
+    return from_text(kind, b"" if kind == "result" and problem_of(path) else text, path)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote, urlsplit
@@ -35,3 +36,13 @@ def open_input(path: Path) -> IO[bytes]:
         return path.open("rb")
     except OSError as error:
         raise InputError(path, f"it cannot be read ({error.strerror})", "Check the path.") from None
+
+
+def every_file_under(folder: Path, enters: Callable[[str], bool] = lambda _: True) -> Iterator[Path]:
+    """Links are followed, into each folder once."""
+    visited = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = Path(parent).resolve()
+        folders[:] = [] if real in visited else sorted(filter(enters, folders))
+        yield from (Path(parent, name) for name in ([] if real in visited else names))
+        visited.add(real)

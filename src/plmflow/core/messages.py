@@ -2,11 +2,13 @@
 
 import logging
 import time
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 ERROR_PREFIX = "plmflow: error: "
 WARNING_PREFIX = "plmflow: warning: "
+# A job's log has every attempt at it, each after such a line.
+_START = "---- started "
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +29,17 @@ def show_messages(log_file: Path | None = None) -> None:
         handler.setFormatter(_Formatter())
     logger.setLevel(logging.INFO)
     logger.propagate = False
+
+
+def note_start(log_file: Path | None) -> None:
+    if log_file:
+        with log_file.open("a", encoding="utf-8") as file:
+            file.write(f"{_START}{datetime.now():%F %T}\n")
+
+
+def last_attempt(lines: list[str]) -> list[str]:
+    """Of the lines of a job's log."""
+    return lines[max((number for number, line in enumerate(lines) if line.startswith(_START)), default=0) :]
 
 
 def log_file() -> Path | None:

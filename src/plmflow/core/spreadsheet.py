@@ -10,6 +10,7 @@ from typing import Any
 
 from plmflow.core.errors import InputError
 
+FORMULA_MARKS = "=+-@"
 MAX_BYTES = 1 << 30
 
 _DELIMITERS = "\t,;|"
@@ -116,7 +117,7 @@ class Row:
 
 def inert(cell: str) -> str:
     """For a cell that is written out: a spreadsheet would take some text for a formula."""
-    is_formula = len(cell) > 1 and cell[0] in "=+-@" and _as_number(cell.removesuffix("%")) is None
+    is_formula = len(cell) > 1 and cell[0] in FORMULA_MARKS and _as_number(cell.removesuffix("%")) is None
     return f"'{cell}" if is_formula else cell
 
 

@@ -14,6 +14,7 @@ from plmflow.core.columns import residues_in
 from plmflow.core.contracts import SEQUENCES
 from plmflow.core.digest import CollectionDigest, digest_sequences
 from plmflow.core.documents import read_document, write_document
+from plmflow.core.parquet import read_stored
 
 PROTEINS = pa.schema([*SEQUENCES, ("identifier", pa.string())])
 
@@ -59,7 +60,7 @@ class ProteinSet:
         return [self.folder / shard_name(index) for index in range(self.shards)]
 
     def shard(self, index: int) -> pa.Table:
-        return pq.read_table(self.folder / shard_name(index)).combine_chunks()
+        return read_stored(self.folder / shard_name(index)).combine_chunks()
 
     def first(self, count: int) -> pa.Table:
         """A uniform sample, since digest order is a shuffle."""

@@ -13,11 +13,14 @@ import pyarrow.parquet as pq
 from plmflow.core.chance import key_of, permutation, random_words
 from plmflow.core.columns import offsets_of
 from plmflow.core.digest import Words
-from plmflow.core.errors import PlmflowError
+from plmflow.core.errors import first_line
+from plmflow.core.seals import Damaged, checked
 from plmflow.corpus.manifest import BLOCK_ROWS, BLOCKS_PER_FILE, Corpus, Part
 
 # Blocks shuffled together. Digest order is a shuffle already; this varies a sequence's company between passes.
 WINDOW_BLOCKS = 8
+
+_CHECKED_WHOLE_BYTES = 64 << 20
 
 
 class CorpusStream:
@@ -81,12 +84,15 @@ class _PartReader:
 
     def _read_block(self, block: int) -> pa.Array:
         path = self._folder / self._part.files[block // BLOCKS_PER_FILE]
+        rows = min(BLOCK_ROWS, self._part.rows - block * BLOCK_ROWS)
+        # A step reads a block here and there, so a large file is checked page by page and never whole.
+        if not path.exists() or path.stat().st_size <= _CHECKED_WHOLE_BYTES:
+            checked(path)
         try:
             with pq.ParquetFile(path, page_checksum_verification=True) as file:
-                return file.read_row_group(block % BLOCKS_PER_FILE, use_threads=False)["sequence"].combine_chunks()
-        except (OSError, pa.ArrowInvalid) as error:
-            raise PlmflowError(
-                path,
-                f"it cannot be read ({error})",
-                f"Delete {self._folder}; it is rebuilt, and nothing is retrained.",
-            ) from None
+                found = file.read_row_group(block % BLOCKS_PER_FILE, use_threads=False)["sequence"].combine_chunks()
+        except (OSError, ValueError, KeyError, pa.ArrowException) as error:
+            raise Damaged.at(path, first_line(error)) from None
+        if len(found) != rows or found.null_count:
+            raise Damaged.at(path, f"a block has {len(found) - found.null_count:,} sequences in place of {rows:,}")
+        return found

@@ -12,6 +12,7 @@ from plmflow.core.contracts import RECORDS
 from plmflow.core.digest import in_digest_order, name_of_set
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.errors import InputError
+from plmflow.core.parquet import read_stored
 
 MAX_RECORDS = 1_000_000
 
@@ -40,7 +41,7 @@ class ValidationSet:
 
     def sequences(self) -> pa.Table:
         read_document(self.folder / _MANIFEST, "validation_set")
-        return pq.read_table(self.folder / _SEQUENCES)
+        return read_stored(self.folder / _SEQUENCES)
 
 
 def distinct_sequences(records: Iterable[pa.RecordBatch]) -> pa.Table:

@@ -24,6 +24,9 @@ class ReadBenchmark(Job):
     """A local folder, or empty for the pinned download."""
     proteins: ReadValidationSet | None
 
+    def local_sources(self) -> list[str]:
+        return [self.source]
+
 
 class Evaluate(Job):
     """A rule for each benchmark, since their costs differ so."""

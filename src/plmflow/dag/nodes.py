@@ -1,10 +1,11 @@
 """The kinds of job, one for each rule."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Literal, dataclass_transform
+
+import xxhash
 
 from plmflow.core import paths
 from plmflow.core.atomic import write_if_changed
@@ -12,6 +13,7 @@ from plmflow.core.config import Database, SetName, Source
 from plmflow.core.documents import Document, read_document, update_document, write_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
+from plmflow.dag.study import checkpoint_files
 from plmflow.methods.recipe import Lesson
 from plmflow.training.files import CHECKPOINT
 from plmflow.training.phase import Phase
@@ -37,7 +39,7 @@ class Job(_Node):
     key: str
     needs: Sequence["Job"]
     message: str
-    """Snakemake remembers it, and would run finished jobs again if it were reworded. `descriptions` can add to it."""
+    """What it does, for people. `descriptions` can add to it."""
 
     @property
     def output(self) -> Path:
@@ -60,6 +62,14 @@ class Job(_Node):
     def noted_run(self) -> Document | None:
         return read_document(self.run_note, "receipt") if self.run_note.exists() else None
 
+    def local_sources(self) -> list[str]:
+        """The user's own files and folders that it reads."""
+        return []
+
+    def forget(self) -> None:
+        """Have it count as not done."""
+        self.output.unlink(missing_ok=True)
+
     def receipt(self) -> Document:
         if not self.output.exists():
             raise InputError(
@@ -78,7 +88,7 @@ class Job(_Node):
 
 
 class Target(Job):
-    """A job whose output has a public, fixed path. A stamp that holds its key tells Snakemake of a change."""
+    """A job whose output has a public, fixed path. A stamp says with which key it was made, and what it then held."""
 
     other_suffixes: ClassVar[tuple[str, ...]] = ()
     """Of the files that it also writes."""
@@ -91,16 +101,31 @@ class Target(Job):
     @property
     def stamp(self) -> Path:
         within = self.path.relative_to(paths.RESULTS)
-        return paths.STAMPS / f"{within.with_suffix('') if within.suffix == '.json' else within}.key"
+        return paths.STAMPS / f"{within.with_suffix('') if within.suffix == '.json' else within}.made"
 
     def mark_as_made(self) -> None:
-        write_if_changed(self.stamp.with_suffix(".made"), f"{self.key}\n")
+        write_if_changed(self.stamp, f"{self.key}\n{self._digest()}\n")
+
+    def forget(self) -> None:
+        self.stamp.unlink(missing_ok=True)
+
+    @property
+    def was_made(self) -> bool:
+        """With the present settings, whatever has happened to its files since."""
+        return self.stamp.exists() and self.stamp.read_text(errors="replace").split()[:1] == [self.key]
 
     @property
     def is_current(self) -> bool:
-        """Whether its file exists, and was made with the present settings."""
-        mark = self.stamp.with_suffix(".made")
-        return self.path.exists() and mark.exists() and mark.read_text().strip() == self.key
+        """Whether its files were made with the present settings, and are as they were then."""
+        try:
+            # Up to 0.3.0, a stamp had only the key.
+            return self.was_made and self.stamp.read_text(errors="replace").split()[1:] in ([self._digest()], [])
+        except FileNotFoundError:
+            return False
+
+    def _digest(self) -> str:
+        files = [self.path, *map(self.path.with_suffix, self.other_suffixes)]
+        return xxhash.xxh3_64_hexdigest(b"".join(file.read_bytes() for file in files))
 
 
 class Download(Job):
@@ -112,6 +137,9 @@ class Download(Job):
     """Names where the files come from, whatever came before them."""
     stored_as: StoredAs
     previous: "Download | None"
+
+    def local_sources(self) -> list[str]:
+        return self.locations
 
     @property
     def download_folder(self) -> Path:
@@ -166,17 +194,6 @@ class CorpusJob(Job):
 
     set_name: str
 
-    @property
-    def log(self) -> Path:
-        """That of whichever of its `editions` was begun last."""
-        first = log_of(self.output)
-        return max(first.parent.glob(f"{first.stem}.*log"), key=os.path.getmtime, default=first)
-
-    def receipt(self) -> Document:
-        # Snakemake deletes the first edition's while a job that will write it again is in the queue.
-        later = None if self.output.exists() else next(self.output.parent.glob(f"{self.output.stem}.edition*"), None)
-        return read_document(later, "receipt") if later else super().receipt()
-
 
 class BuildCorpus(CorpusJob):
     rule, module = "corpus", "data.corpus"
@@ -194,6 +211,9 @@ class BuildCorpus(CorpusJob):
 class StartingWeights(Job):
     rule, module = "starting_weights", "training.starting_weights"
     name: str
+
+    def local_sources(self) -> list[str]:
+        return checkpoint_files(self.name)
 
     def checkpoint(self) -> Path:
         return self.folder()

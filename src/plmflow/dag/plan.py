@@ -13,7 +13,6 @@ from plmflow.core.fingerprint import fingerprint
 from plmflow.core.locations import is_url
 from plmflow.dag import nodes
 from plmflow.dag.benchmarks import data_of, plan_comparisons
-from plmflow.dag.editions import first_edition_of
 from plmflow.dag.experiments import plan_intersections, plan_reference, plan_schedules
 from plmflow.dag.exposure import data_targets, plan_exposure, score_targets
 from plmflow.dag.leakage import plan_leakage
@@ -74,7 +73,7 @@ class Plan:
         self._refusals[output] = cause, remedy
 
     def job_for(self, output: Path | str) -> nodes.Job:
-        if job := self.jobs.get(first_edition_of(Path(output))):
+        if job := self.jobs.get(Path(output)):
             return job
         if Path(output) in self._refusals:
             raise InputError(output, *self._refusals[Path(output)])

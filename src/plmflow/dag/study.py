@@ -1,7 +1,8 @@
 """A study: the config, the releases and the state of the local sources, read once."""
 
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from plmflow.core.config import Config, Source
 from plmflow.core.documents import read_document, update_document
 from plmflow.core.errors import InputError, suggest
 from plmflow.core.fingerprint import fingerprint
-from plmflow.core.locations import is_url, resolve, split_list
+from plmflow.core.locations import every_file_under, is_url, resolve, split_list
 from plmflow.core.releases import Release, read_releases
 from plmflow.core.settings import SettingsFile
 from plmflow.core.text import read_typed_text
@@ -21,6 +22,8 @@ from plmflow.methods.entries import read_recipes
 from plmflow.methods.recipe import Recipe
 from plmflow.methods.slips import check_for_slips
 from plmflow.models.files import CONFIG, WEIGHTS
+
+log = logging.getLogger(__name__)
 
 # Names the frozen study. A job may start weeks after it was planned, when the files have been edited.
 FROZEN_STUDY = "PLMFLOW_STUDY"
@@ -46,9 +49,15 @@ class Study:
                 "there is no such file here",
                 "Go to a working directory, or make one with 'plmflow init'.",
             )
+        _require_the_store()
         file = SettingsFile.read(paths.CONFIG)
         file.override(overrides or {})
+        if not file.values:
+            cause = "it has no settings, which would mean the paper's scale: 1.4 TB and weeks of GPU time"
+            raise InputError(paths.CONFIG, cause, "Restore it. If you do mean every default, write 'seeds: [0]' in it.")
         config = file.parse(Config, file.values)
+        for keys, value in file.keys_left_empty(config):
+            log.warning("%s: it has no value, so it is %s. Give one, or delete the line.", file.place_of(keys), value)
         recipes = read_recipes(config.methods, file, lambda path: read_typed_text(Path(resolve(path, Path()))))
         for part in {part.source: part for recipe in recipes.values() for part in recipe.parts}.values():
             check_for_slips(part)
@@ -73,7 +82,7 @@ class Study:
             config.validation,
         ):
             local = [location for location in study.locations(source) if not is_url(location)]
-            study.signatures.update({location: signature_of(location) or _recall(location) for location in local})
+            study.signatures.update({location: signature_of(location) or recall(location) for location in local})
         typed = [*config.benchmarks.local_paths(), *config.leakage.local_paths(), *config.exposure.local_paths()]
         typed += filter(None, [config.figures.style])
         checkpoints = [
@@ -85,7 +94,7 @@ class Study:
             *(path for name in checkpoints for path in checkpoint_files(name)),
             *(resolve(path, Path()) for path in typed),
         ]
-        study.signatures.update({path: signature_of(path) or _recall(path) for path in others})
+        study.signatures.update({path: signature_of(path) or recall(path) for path in others})
         return study
 
     @classmethod
@@ -100,7 +109,7 @@ class Study:
         return cls(config, releases, frozen["signatures"], recipes)
 
     def freeze(self) -> None:
-        """Store it for this process's jobs, and remember the signatures for when the files are gone."""
+        """Store it for this process's jobs."""
         frozen = {
             "config": self.config.model_dump(mode="json"),
             "releases": [release.model_dump(mode="json") for release in self.releases],
@@ -110,8 +119,11 @@ class Study:
         path = paths.STUDIES / f"{fingerprint(frozen)}.json"
         update_document(path, "study", frozen)
         os.environ[FROZEN_STUDY] = str(path)
-        for location, signature in self.signatures.items():
-            if signature:
+
+    def remember(self, locations: Iterable[str]) -> None:
+        """Keep these sources' signatures for when the files are gone."""
+        for location in locations:
+            if signature := self.signatures.get(location):
                 update_document(_memory_of(location), "signature", {"location": location, "signature": signature})
 
     def locations(self, source: Source) -> list[str]:
@@ -119,6 +131,18 @@ class Study:
         table_folder = Path(resolve(self.config.releases, Path())).parent
         folder = table_folder if isinstance(source, Release) else Path()
         return [resolve(location, folder) for location in split_list(source.source)]
+
+
+def _require_the_store() -> None:
+    """Without it everything would look undone, and be done again."""
+    lost = [of for of in (paths.RESULTS, paths.STORE, *paths.STORE.glob("*")) if of.is_symlink() and not of.exists()]
+    receipts = (path for path in paths.RECEIPTS.glob("*/*.json") if path.parent != paths.STUDIES)
+    if lost or (not any(paths.STORE.glob("*")) and any(receipts)):
+        raise InputError(
+            lost[0] if lost else paths.STORE,
+            "the stored work should be here, and is not",
+            f"Is its disk mounted? If the work is gone for good, delete {lost[0] if lost else paths.RECEIPTS}.",
+        )
 
 
 def checkpoint_files(name: str) -> list[str]:
@@ -141,7 +165,7 @@ def signature_of(location: str) -> str | None:
 
 
 def _signature_of_folder(folder: Path) -> str:
-    files = {file: file.stat() for file in sorted(folder.rglob("*")) if file.is_file()}
+    files = {file: file.stat() for file in sorted(every_file_under(folder)) if file.is_file()}
     is_small = sum(status.st_size for status in files.values()) <= _SMALL_FILE_BYTES
     marks = (signature_of(str(file)) if is_small else (of.st_size, of.st_mtime_ns) for file, of in files.items())
     return fingerprint([(str(file.relative_to(folder)), mark) for file, mark in zip(files, marks, strict=True)])
@@ -151,7 +175,10 @@ def _memory_of(location: str) -> Path:
     return paths.SIGNATURES / f"{fingerprint(location)}.json"
 
 
-def _recall(location: str) -> str | None:
+def recall(location: str) -> str | None:
     """A source that is gone is no change."""
     memory = _memory_of(location)
-    return read_document(memory, "signature")["signature"] if memory.exists() else None
+    try:
+        return str(read_document(memory, "signature")["signature"])
+    except InputError:
+        return None

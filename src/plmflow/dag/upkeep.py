@@ -1,4 +1,4 @@
-"""What the main Snakemake process settles before it builds the DAG."""
+"""What the main Snakemake process settles before any job runs."""
 
 from pathlib import Path
 
@@ -6,36 +6,22 @@ from plmflow.core.documents import read_document
 from plmflow.core.errors import InputError
 from plmflow.core.locations import is_url
 from plmflow.dag import nodes
-from plmflow.dag.editions import begin_edition, drop_lapsed_editions
+from plmflow.dag.freshness import Freshness
 from plmflow.dag.plan import Plan
+from plmflow.dag.study import recall
 from plmflow.ledger.files import MANIFEST, REJECTED
 
 
-def drop_false_receipts(plan: Plan) -> None:
-    """Forget work whose stored files are gone, so that it is done again if, and only if, it is needed."""
-    in_use: set[nodes.Job] = set()
-    for job in reversed(plan.jobs.values()):
-        if isinstance(job, nodes.Target):
-            continue
-        if job.output.exists() and not is_true(job, job in in_use):
-            if isinstance(job, nodes.CorpusJob):
-                begin_edition(job)
-            # The log and the note would make it look like a job that was killed.
-            for path in (job.output, job.log, job.run_note):
-                path.unlink(missing_ok=True)
-        if not job.output.exists():
-            in_use.update(job.needs)
-    drop_lapsed_editions()
-
-
-def is_true(job: nodes.Job, needs_files: bool) -> bool:
-    try:
-        receipt = job.receipt()
-    except InputError:
-        return False
-    if isinstance(job, nodes.Download):
-        return not needs_files or all(path.exists() for path in job.files())
-    return all(Path(folder).exists() for folder in [receipt.get("folder", "."), *receipt.get("collections", [])])
+def commit_to(plan: Plan) -> None:
+    """Before a real run: store the study for its jobs, and remember the sources for when they are gone."""
+    plan.study.freeze()
+    freshness = Freshness(plan)
+    unread = {place for job in plan.jobs.values() if not freshness.is_done(job) for place in job.local_sources()}
+    read = {place for job in plan.jobs.values() if freshness.is_done(job) for place in job.local_sources()}
+    # A source that has changed is remembered as it was last read, until a job has read it again.
+    plan.study.remember(
+        place for place in plan.study.signatures if place in read or place not in unread or not recall(place)
+    )
 
 
 def require_sources(plan: Plan, job: nodes.Job) -> None:
@@ -52,9 +38,9 @@ def require_sources(plan: Plan, job: nodes.Job) -> None:
 
 def require_nothing_set_aside(plan: Plan, job: nodes.Job) -> None:
     """`ledger.malformed` is in no key, so going back to `refuse` runs no job that would notice."""
-    if not isinstance(job, nodes.Ingest) or plan.study.config.ledger.malformed != "refuse" or not job.output.exists():
+    if not isinstance(job, nodes.Ingest) or plan.study.config.ledger.malformed != "refuse":
         return
-    if rejected := read_document(job.folder() / MANIFEST, "layer")["rejected"]:
+    if Freshness(plan).is_done(job) and (rejected := read_document(job.folder() / MANIFEST, "layer")["rejected"]):
         raise rejected_records_error(job.folder(), job.label, rejected)
 
 

@@ -17,6 +17,7 @@ from plmflow.core.documents import read_document, write_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
 from plmflow.core.messages import Progress
+from plmflow.core.seals import checked
 from plmflow.corpus.protein_set import shard_name
 from plmflow.domains.augmentation import Chances, Example, augment, teachable, windows_of
 from plmflow.domains.labels import Labels
@@ -65,7 +66,7 @@ class Examples:
         """The columns `sequence`, `classes`, `has_start` and `has_end`, shortest first."""
         firsts = offsets_of(np.array(self.batches))
         index = int(np.searchsorted(firsts, number, side="right")) - 1
-        with pq.ParquetFile(self.folder / shard_name(index), page_checksum_verification=True) as file:
+        with pq.ParquetFile(checked(self.folder / shard_name(index)), page_checksum_verification=True) as file:
             return file.read_row_group(number - int(firsts[index]), use_threads=False).combine_chunks()
 
 

@@ -16,6 +16,7 @@ from torch.nn.functional import linear, relu
 
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.errors import InputError, first_line
+from plmflow.core.seals import checked, seal
 from plmflow.domains.head_loss import HeadLoss
 from plmflow.domains.states import Family, class_count
 from plmflow.domains.transitions import TRANSITIONS, Transitions
@@ -94,7 +95,7 @@ class StoredHead:
         families = [Family(**family) for family in stored["families"]]
         head = Head.on(encoder, len(families))
         try:
-            head.load_state_dict(load_file(folder / WEIGHTS))
+            head.load_state_dict(load_file(checked(folder / WEIGHTS)))
             return cls(head, encoder, families, Transitions.load(folder))
         except (SafetensorError, RuntimeError, ValueError, FileNotFoundError) as error:
             cause = f"its {WEIGHTS} or {TRANSITIONS} is damaged, or does not fit the encoder ({first_line(error)})"
@@ -103,6 +104,7 @@ class StoredHead:
 
 def save_head(folder: Path, head: Head, encoder: Path, families: Sequence[Family], transitions: Transitions) -> None:
     write_tensors(folder / WEIGHTS, copied_to_cpu(head.state_dict()))
+    seal(folder / WEIGHTS)
     transitions.save(folder)
     manifest = {
         "encoder": os.path.relpath(encoder.resolve(), folder.resolve()),

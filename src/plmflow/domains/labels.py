@@ -15,6 +15,8 @@ import pyarrow.parquet as pq
 from plmflow.core.columns import Indices
 from plmflow.core.documents import from_text, to_text
 from plmflow.core.fingerprint import fingerprint
+from plmflow.core.parquet import read_stored
+from plmflow.core.seals import checked
 from plmflow.corpus.protein_set import ProteinSet, shard_name
 from plmflow.domains.pfam import Pfam
 from plmflow.domains.search import Hit, search, without_clan_overlaps
@@ -94,13 +96,13 @@ class Labels:
 
     def hit_count(self) -> int:
         """Before clan overlaps are resolved."""
-        return sum(pq.read_metadata(self._file(index)).num_rows for index in range(self.proteins.shards))
+        return sum(pq.read_metadata(checked(self._file(index))).num_rows for index in range(self.proteins.shards))
 
     def tools(self) -> dict[str, str]:
-        return from_text("labels", pq.read_schema(self._file(0)).metadata[b"plmflow"], self._file(0))
+        return from_text("labels", pq.read_schema(checked(self._file(0))).metadata[b"plmflow"], self._file(0))
 
     def _kept(self, index: int) -> pa.Table:
-        table = pq.read_table(self._file(index))
+        table = read_stored(self._file(index))
         from_text("labels", table.schema.metadata[b"plmflow"], self._file(index))
         return table.filter(table["is_kept"])
 

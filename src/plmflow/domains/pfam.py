@@ -11,6 +11,7 @@ from pyhmmer.plan7 import HMM, HMMFile
 from plmflow.core.atomic import build_once
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.errors import InputError, first_line
+from plmflow.core.seals import checked
 from plmflow.core.text import decode
 from plmflow.domains.states import Family
 from plmflow.sources.containers import unwrap
@@ -58,7 +59,7 @@ class Pfam:
         return cls.open(folder)
 
     def profiles(self) -> "list[HMM[Any]]":
-        with closing(HMMFile(self.folder / _PROFILES)) as file:
+        with closing(HMMFile(checked(self.folder / _PROFILES))) as file:
             return list(file)
 
 

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from plmflow.core.atomic import replacing
+from plmflow.core.atomic import storing
 from plmflow.core.columns import Floats, Indices, offsets_of
+from plmflow.core.parquet import read_stored
 from plmflow.domains.states import MIDDLE, NONE, START, STOP, Family, classes_of
 
 TRANSITIONS = "transitions.parquet"
@@ -63,11 +64,11 @@ class Transitions:
 
     @classmethod
     def load(cls, folder: Path) -> "Transitions":
-        return cls(*(column.to_numpy().copy() for column in pq.read_table(folder / TRANSITIONS).columns))
+        return cls(*(column.to_numpy().copy() for column in read_stored(folder / TRANSITIONS).columns))
 
     def save(self, folder: Path) -> None:
         columns = {"source": self.sources, "target": self.targets, "probability": self.probabilities}
-        with replacing(folder / TRANSITIONS) as draft:
+        with storing(folder / TRANSITIONS) as draft:
             pq.write_table(pa.table(columns), draft)
 
     def expected_length(self, family: int) -> float:

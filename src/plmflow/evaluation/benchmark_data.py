@@ -18,6 +18,7 @@ from plmflow.core.config.benchmarks import BenchmarkName
 from plmflow.core.documents import Document, read_document, write_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
+from plmflow.core.parquet import read_stored
 from plmflow.evaluation.folders import SIMULATED
 
 log = logging.getLogger(__name__)
@@ -101,7 +102,7 @@ class BenchmarkData:
 
     def tables(self, part: str) -> dict[str, pa.Table]:
         files = self.manifest["parts"][part]["tables"]
-        return {name: pq.ParquetFile(self.folder / file).read() for name, file in files.items()}
+        return {name: read_stored(self.folder / file) for name, file in files.items()}
 
     def coverage(self) -> Document:
         """What every block of a result says of its data."""

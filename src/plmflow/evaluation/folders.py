@@ -1,11 +1,10 @@
 """Finding a publisher's files in a folder, however they were unpacked or compressed."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from plmflow.core.errors import InputError
-from plmflow.core.locations import open_input
+from plmflow.core.locations import every_file_under, open_input
 from plmflow.core.spreadsheet import MAX_BYTES, Sheet
 from plmflow.core.text import text_of
 from plmflow.sources.containers import Stream, unwrap
@@ -20,15 +19,8 @@ def files_under(folder: Path) -> list[Path]:
     """Shallowest first. Links are followed, and hidden files left out."""
     if not folder.is_dir():
         raise InputError(folder, "there is no folder here", "Give the folder that holds the benchmark's files.")
-    files, visited = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := Path(parent).resolve()) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        files += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(files, key=lambda path: (len(path.parts), path))
+    files = every_file_under(folder, lambda name: not name.startswith((".", "__MACOSX")))
+    return sorted((file for file in files if not file.name.startswith(".")), key=lambda path: (len(path.parts), path))
 
 
 def plain_name(path: Path) -> str:

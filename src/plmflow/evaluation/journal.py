@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from plmflow.core.atomic import replacing
+from plmflow.core.atomic import storing
 from plmflow.core.documents import Document, read_document, write_document
 from plmflow.core.requeueing import note_stored_piece
 
@@ -27,7 +27,7 @@ class Journal:
         return piece
 
     def keep(self, name: str, outcomes: pa.Table) -> None:
-        with replacing(self._folder / f"{name}.parquet") as draft:
+        with storing(self._folder / f"{name}.parquet") as draft:
             pq.write_table(outcomes, draft, compression="zstd")
 
     def close(self) -> None:

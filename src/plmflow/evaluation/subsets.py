@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from plmflow.core.parquet import read_stored
 from plmflow.evaluation.benchmark_data import BenchmarkData, as_protein, digest_of
 from plmflow.evaluation.benchmarks import Evaluation
 from plmflow.evaluation.dgeb import tasks as dgeb
@@ -67,7 +67,7 @@ def score_on_proteins(evaluation_folder: Path, task: str, sequences: Iterable[st
     wanted = set(map(digest_of, sequences))
 
     def outcomes(name: str) -> pa.Table:
-        table = pq.ParquetFile(evaluation_folder / f"{name}.parquet").read()
+        table = read_stored(evaluation_folder / f"{name}.parquet")
         return table.filter([wanted.issuperset(digests) for digests in table["digests"].to_pylist()])
 
     if task in dgeb.TASKS:

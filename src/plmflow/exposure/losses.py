@@ -10,6 +10,7 @@ from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import build_once
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.fingerprint import fingerprint
+from plmflow.core.parquet import read_stored
 from plmflow.evaluation import PROTOCOL_VERSION
 from plmflow.exposure.queries import QuerySet
 from plmflow.models.files import checkpoint_digest
@@ -34,7 +35,7 @@ def score_once(checkpoint: Path, queries: QuerySet, seed: int, allocation: Alloc
 def read_losses(folder: Path) -> pa.Table:
     """Row for row with the set's sequences."""
     read_document(folder / _MANIFEST, "benchmark")
-    return pq.ParquetFile(folder / _TABLE).read()
+    return read_stored(folder / _TABLE)
 
 
 def _score(checkpoint: Path, sequences: pa.Table, seed: int, allocation: Allocation) -> pa.Table:

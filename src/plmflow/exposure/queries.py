@@ -14,6 +14,7 @@ from plmflow.core.digest import in_digest_order, name_of_set
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
+from plmflow.core.parquet import read_stored
 from plmflow.corpus.validation_set import MAX_RECORDS
 from plmflow.exposure import STORE
 
@@ -44,7 +45,7 @@ class QuerySet:
     @classmethod
     def open(cls, folder: Path) -> "QuerySet":
         read_document(folder / _MANIFEST, "validation_set")
-        return cls(*(pq.ParquetFile(folder / f"{name}.parquet").read() for name in ("members", "sequences")))
+        return cls(*(read_stored(folder / f"{name}.parquet") for name in ("members", "sequences")))
 
     def store(self) -> Path:
         def fill(draft: Path) -> None:

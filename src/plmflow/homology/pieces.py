@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from plmflow.core.atomic import replacing
+from plmflow.core.atomic import storing
 from plmflow.core.documents import read_document, update_document
 from plmflow.core.errors import PlmflowError
 from plmflow.core.requeueing import note_stored_piece
@@ -16,7 +16,7 @@ _PROGRAMS = "programs.json"
 def storing_piece(path: Path, search: Path, versions: Mapping[str, str]) -> Iterator[Path]:
     """Give a draft, which becomes `path` if the block succeeds. `search` is the folder of the whole search."""
     _require_same(search, versions)
-    with replacing(path) as draft:
+    with storing(path) as draft:
         yield draft
         # Another job may have stored the first piece meanwhile.
         _require_same(search, versions)

@@ -4,8 +4,6 @@ import sys
 from pathlib import Path
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.documents import write_document
-from plmflow.dag.editions import first_edition_of
 from plmflow.dag.plan import Plan
 from plmflow.dag.study import Study
 from plmflow.jobs.dispatch import run_job
@@ -18,10 +16,7 @@ def main() -> int:
 
 def _run(output: Path, allocation: Allocation) -> None:
     study = Study.as_planned()
-    job = Plan(study).job_for(output)
-    run_job(job, study, allocation)
-    if first_edition_of(output) != output:
-        write_document(output, "receipt", job.receipt())
+    run_job(Plan(study).job_for(output), study, allocation)
 
 
 if __name__ == "__main__":

@@ -9,9 +9,8 @@ from pathlib import Path
 from plmflow.core.allocation import Allocation
 from plmflow.core.errors import exit_status_of
 from plmflow.core.holders import marked
-from plmflow.core.messages import show_messages
+from plmflow.core.messages import note_start, show_messages
 from plmflow.core.requeueing import carrying_on
-from plmflow.dag.editions import first_edition_of
 from plmflow.dag.nodes import running_mark_of
 from plmflow.jobs.collector import collect_rarely
 
@@ -29,6 +28,7 @@ def run_as_job(work: Callable[[Path, Allocation], None]) -> int:
     parser.add_argument("--submitted", type=int, default=0, help="1 if Snakemake submitted it as a job of its own")
     arguments = parser.parse_args()
     show_messages(arguments.log)
+    note_start(arguments.log)
     # Snakemake sets TMPDIR from the rule's tmpdir.
     allocation = Allocation(
         arguments.threads,
@@ -42,7 +42,7 @@ def run_as_job(work: Callable[[Path, Allocation], None]) -> int:
     output, job = arguments.outputs[0], allocation.slurm_job
 
     def run() -> None:
-        with marked(running_mark_of(first_edition_of(output))), carrying_on(job) if job else nullcontext():
+        with marked(running_mark_of(output)), carrying_on(job) if job else nullcontext():
             work(output, allocation)
 
     return exit_status_of(run)

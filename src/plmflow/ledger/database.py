@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from plmflow.core.allocation import Allocation
 from plmflow.core.errors import PlmflowError
+from plmflow.core.seals import checked
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -51,7 +52,7 @@ def literal(text: object) -> str:
 
 def read_parquet(paths: Iterable[Path]) -> str:
     # DuckDB takes every path for a pattern.
-    escaped = (str(path).translate({ord(mark): f"[{mark}]" for mark in "[*?"}) for path in paths)
+    escaped = (str(path).translate({ord(mark): f"[{mark}]" for mark in "[*?"}) for path in map(checked, paths))
     return f"read_parquet([{', '.join(map(literal, escaped))}], hive_partitioning = false)"
 
 

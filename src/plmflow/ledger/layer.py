@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Literal
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from plmflow.core.documents import read_document
-from plmflow.core.parquet import read_by_row_group
+from plmflow.core.parquet import open_stored, read_by_row_group
+from plmflow.core.seals import checked
 from plmflow.ledger.database import read_parquet
 from plmflow.ledger.files import MANIFEST
 
@@ -62,6 +62,10 @@ class Layer:
         files = [partition_file(self.folder, table, index) for index in partition.overlapping(self.partitions)]
         return f"(SELECT * FROM {read_parquet(files)} WHERE {partition.condition})"
 
+    def check(self, table: Table) -> None:
+        for index in range(self.partitions):
+            checked(partition_file(self.folder, table, index))
+
     def new_sequences(self) -> Iterator[pa.RecordBatch]:
         """The sequences first seen in this layer, in digest order."""
         for index in range(self.partitions):
@@ -71,7 +75,7 @@ class Layer:
         """Some of `new_sequences`, reading no others' row groups."""
         pieces, first = [], 0
         for index in range(self.partitions):
-            with pq.ParquetFile(partition_file(self.folder, "sequences", index)) as file:
+            with open_stored(partition_file(self.folder, "sequences", index)) as file:
                 for group in range(file.num_row_groups):
                     end = first + file.metadata.row_group(group).num_rows
                     if first < rows.stop and rows.start < end:

@@ -7,11 +7,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from plmflow.core import paths
 from plmflow.core.checksums import checksum_of
 from plmflow.core.config import ModelConfig
 from plmflow.core.documents import read_document
 from plmflow.core.errors import InputError, PlmflowError, first_line
 from plmflow.core.fingerprint import fingerprint
+from plmflow.core.seals import checked
 from plmflow.models.alphabet import ALPHABETS
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
@@ -41,10 +43,18 @@ def locate(name: str) -> Path:
         raise InputError(
             name, "it is a file, not a checkpoint", "For a result, give the folder under 'checkpoint' in it."
         )
+    require_sound(folder, CONFIG, WEIGHTS)
     for file in (CONFIG, WEIGHTS):
         if not (folder / file).is_file():
             raise InputError(name, f"there is no {file} here", "Give a checkpoint's folder, or a name on the hub.")
     return folder
+
+
+def require_sound(folder: Path, *files: str) -> None:
+    """If it is a checkpoint of the store. A copy elsewhere is its owner's to change."""
+    if f"/{paths.STORE}/" in f"{folder.absolute()}/":
+        for file in files:
+            checked(folder / file)
 
 
 def _download(name: str, repository: str, folder: str | None, revision: str | None) -> Path:
@@ -65,10 +75,12 @@ def _download(name: str, repository: str, folder: str | None, revision: str | No
 
 def checkpoint_digest(folder: Path) -> str:
     """Of all that decides what it computes. Its copy and its scores are stored under this."""
+    require_sound(folder, WEIGHTS)
     return fingerprint(checksum_of(folder / WEIGHTS), read_config(folder).shape())
 
 
 def read_config(folder: Path) -> ModelConfig:
+    require_sound(folder, CONFIG)
     path = folder / CONFIG
     try:
         published = json.loads(path.read_bytes())

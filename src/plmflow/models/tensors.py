@@ -9,6 +9,7 @@ from torch import Tensor
 
 from plmflow.core.atomic import replacing_from_folder
 from plmflow.core.errors import PlmflowError
+from plmflow.core.seals import BLANK, seal_within
 
 Tensors = dict[str, Tensor]
 
@@ -19,9 +20,12 @@ def copied_to_cpu(tensors: Mapping[str, Tensor]) -> Tensors:
 
 
 def write_tensors(path: Path, tensors: Tensors, metadata: dict[str, str] | None = None) -> None:
+    """A `seals.BLANK` in the metadata becomes the file's checksum."""
     try:
         with replacing_from_folder(path) as draft:
             save_file(tensors, draft, metadata)
+            if any(BLANK in text for text in (metadata or {}).values()):
+                seal_within(draft)
     except SafetensorError as error:
         remedy = "Free disk space and run again; the last save is kept."
         raise PlmflowError(path, f"it cannot be written ({error})", remedy) from None

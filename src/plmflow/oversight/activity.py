@@ -55,4 +55,16 @@ class Activity:
 
     def _submitted_for(self, job: Job) -> list[slurm.QueuedJob]:
         name = f"rule_{job.rule}_wildcards_{job.output.stem}"
-        return [of for of in self.submitted if name in (of.comment, of.comment.partition(".edition")[0])]
+        return [of for of in self.submitted if of.comment == name]
+
+
+def require_quiet() -> None:
+    """Before anything is taken out of the store."""
+    activity = Activity.now()
+    activity.require_certainty()
+    if activity.has_snakemake or activity.has_jobs or any(map(is_locked, training_folders())):
+        raise InputError(Path.cwd(), "jobs are running here, and may be reading these files", "Let them finish first.")
+
+
+def training_folders() -> list[Path]:
+    return [*paths.RUNS.glob("[!.]*"), *paths.DOMAINS.glob("heads/[!.]*")]

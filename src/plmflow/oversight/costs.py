@@ -65,8 +65,9 @@ class Cost:
 
 
 class Costs:
-    def __init__(self, plan: Plan, resources: Mapping[str, Resources]) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, resources: Mapping[str, Resources], from_scratch: bool = False) -> None:
+        """With `from_scratch`, a run's saved steps are counted too."""
+        self._plan, self._from_scratch = plan, from_scratch
         self._resources = resources
         self._sizes = Sizes(plan.study)
         self._pace = Pace.last()
@@ -171,7 +172,8 @@ class Costs:
         model, resources = self._model_of(job), self._resources[job.rule]
         settings = job.phase.training
         steps = job.phase.steps
-        left = max(0, (job.pause_at if isinstance(job, Trial) else steps.stop) - (steps_saved(job) or steps.start))
+        saved = None if self._from_scratch else steps_saved(job)
+        left = max(0, (job.pause_at if isinstance(job, Trial) else steps.stop) - (saved or steps.start))
         batches = 1 if job.lesson.lesson.recipe.compute_matched else len(job.corpora)
         tokens = left * batches * (settings.batch_tokens or settings.batch_size * _crop(model))
         # A state is the weights and two moments, in fp32.

@@ -1,11 +1,11 @@
-"""Which jobs some targets still need. Like Snakemake, it does not look behind what is done."""
+"""Which jobs some targets still need."""
 
 from collections.abc import Iterable, Sequence
 
-from plmflow.dag.nodes import Job, Target
+from plmflow.dag.freshness import Freshness
+from plmflow.dag.nodes import Job
 from plmflow.dag.plan import Plan
 from plmflow.dag.targets import job_named, listed_jobs
-from plmflow.dag.upkeep import is_true
 
 
 def jobs_named(plan: Plan, targets: Sequence[str]) -> list[Job]:
@@ -20,19 +20,17 @@ def jobs_named(plan: Plan, targets: Sequence[str]) -> list[Job]:
     return [job for target in targets or ["all"] for job in of(target)]
 
 
-def is_done(job: Job) -> bool:
-    return job.is_current if isinstance(job, Target) else job.output.exists() and is_true(job, needs_files=True)
-
-
 def still_needed(plan: Plan, wanted: Iterable[Job]) -> list[Job]:
     """In an order in which they could run."""
-    seen: set[Job] = set()
-    missing: set[Job] = set()
-    waiting = list(wanted)
+    freshness, wanted = Freshness(plan), list(wanted)
+    return freshness.to_run(wanted, among=_with_needs(wanted))
+
+
+def _with_needs(waiting: list[Job]) -> set[Job]:
+    found: set[Job] = set()
+    waiting = list(waiting)
     while waiting:
-        if (job := waiting.pop()) not in seen:
-            seen.add(job)
-            if not is_done(job):
-                missing.add(job)
-                waiting += job.needs
-    return [job for job in dict.fromkeys(plan.jobs.values()) if job in missing]
+        if (job := waiting.pop()) not in found:
+            found.add(job)
+            waiting += job.needs
+    return found

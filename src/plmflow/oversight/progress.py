@@ -1,6 +1,5 @@
 """How a job that has begun is going, from the files that it leaves."""
 
-import json
 import re
 from dataclasses import dataclass
 from itertools import takewhile
@@ -8,11 +7,13 @@ from pathlib import Path
 from statistics import median
 from typing import Literal
 
+from plmflow.core.documents import Document
 from plmflow.core.locks import is_locked
-from plmflow.core.messages import ERROR_PREFIX
+from plmflow.core.messages import ERROR_PREFIX, last_attempt
 from plmflow.dag.nodes import Job
 from plmflow.oversight.activity import Activity
 from plmflow.training.files import METRICS, STATE, saved_step_in
+from plmflow.training.metrics import row_in
 from plmflow.training.stopping import SAVED_AND_STOPPED
 
 _TAIL_BYTES = 32_768
@@ -37,7 +38,7 @@ def progress_of(job: Job, activity: Activity) -> JobProgress | None:
     note = job.noted_run()
     if not note and not job.log.exists():
         return None
-    lines = [line for line in _tail(job.log) if line.startswith("plmflow: ")]
+    lines = [line for line in last_attempt(_tail(job.log)) if line.startswith("plmflow: ")]
     last = lines[-1] if lines else ""
     folder = Path(note["folder"]) if note else None
     is_failed = last.startswith(ERROR_PREFIX)
@@ -53,7 +54,7 @@ def progress_of(job: Job, activity: Activity) -> JobProgress | None:
     message = re.sub(r"^plmflow: (error: )?", "", last) if is_running or is_failed else ""
     if not (note and folder):
         return JobProgress(state, message)
-    rows = [json.loads(line) for line in _tail(folder / METRICS)[1:-1]]
+    rows: list[Document] = list(filter(None, (row_in(f"{line}\n".encode()) for line in _tail(folder / METRICS)[1:-1])))
     saved = steps_saved(job)
     step = rows[-1]["step"] if rows and is_running else saved or note["first_step"]
     paces = [row["tokens"] / row["tokens_per_second"] for row in rows if row.get("tokens_per_second")]

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from plmflow.core import paths
 from plmflow.core.config import PUBLISHED_SHAPES, ModelConfig
 from plmflow.core.documents import read_document
+from plmflow.core.errors import InputError
 from plmflow.core.locations import is_url, resolve
 from plmflow.core.releases import read_releases
 from plmflow.dag.leakage_nodes import ReadPfam, StoreProteins
@@ -96,8 +97,10 @@ class Sizes:
         return sum(file.stat().st_size for file in files) / _PROFILE_BYTES if files else _PFAM_FAMILIES
 
     def _built(self, layer: Ingest, count: str) -> int:
-        manifest = layer.folder() / MANIFEST if layer.output.exists() else None
-        return int(read_document(manifest, "layer")[count]) if manifest and manifest.exists() else 0
+        try:
+            return int(read_document(layer.folder() / MANIFEST, "layer")[count])
+        except InputError:
+            return 0
 
     def _on_a_local_mirror(self, download: Download) -> Path | None:
         copies = (

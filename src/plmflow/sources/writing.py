@@ -1,9 +1,12 @@
 """Columns of text as FASTA or TSV bytes."""
 
+from collections.abc import Callable
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from plmflow.core.columns import unpack_strings
+from plmflow.core.spreadsheet import FORMULA_MARKS, inert
 
 
 def as_fasta(identifiers: pa.Array, sequences: pa.Array) -> bytes:
@@ -11,8 +14,32 @@ def as_fasta(identifiers: pa.Array, sequences: pa.Array) -> bytes:
 
 
 def as_tsv(*columns: pa.Array) -> bytes:
-    parts = [part for column in columns for part in (column, "\t")]
+    """For programs. A reader of CSV gets every cell back unchanged; only one that begins with a quote is quoted."""
+    parts = [part for column in columns for part in (_changed(column, '"', _quoted), "\t")]
     return _join(*parts[:-1], "\n")
+
+
+def as_sheet(*columns: pa.Array) -> bytes:
+    """TSV for people, in which no cell is one that a spreadsheet would run."""
+    return as_tsv(*(_changed(column, FORMULA_MARKS, inert) for column in columns))
+
+
+WRITERS: dict[str, Callable[..., bytes]] = {"fasta": as_fasta, "tsv": as_tsv, "sheet": as_sheet}
+
+
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"'
+
+
+def _changed(column: pa.Array, marks: str, change: Callable[[str], str]) -> pa.Array:
+    """In those cells that begin with one of the marks."""
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return column
+    is_marked = pc.is_in(pc.utf8_slice_codeunits(column, 0, 1), pa.array(list(marks), column.type))
+    if not pc.any(is_marked).as_py():
+        return column
+    cells = pa.array(map(change, column.filter(is_marked).to_pylist()), column.type)
+    return pc.replace_with_mask(column, is_marked, cells)
 
 
 def _join(*parts: pa.Array | str) -> bytes:

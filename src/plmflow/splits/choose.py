@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.atomic import replacing
+from plmflow.core.atomic import storing
 from plmflow.core.contracts import SEQUENCES
 from plmflow.core.documents import to_text
 from plmflow.core.errors import InputError
@@ -31,7 +31,7 @@ def choose(split: Split, allocation: Allocation) -> None:
     with locked(split.drawn_file):
         if not split.drawn_file.exists():
             drawn = _Chooser(split, allocation).draw()
-            with replacing(split.drawn_file) as draft:
+            with storing(split.drawn_file) as draft:
                 pq.write_table(drawn, draft)
 
 

@@ -11,7 +11,7 @@ from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import build_once
 from plmflow.core.documents import Document, read_document, write_document
 from plmflow.homology.clustering import cluster
-from plmflow.sources.writing import as_fasta, as_tsv
+from plmflow.sources.writing import as_fasta, as_sheet
 from plmflow.splits.profile import Profile
 from plmflow.splits.sets import identifiers_of, records_of
 from plmflow.splits.split import Split
@@ -41,7 +41,7 @@ def write_clusters(split: Split, name: str, allocation: Allocation) -> None:
             for rows, is_first in _marked(split, name):
                 numbers = seen + np.cumsum(is_first) - 1
                 seen += int(is_first.sum())
-                table.write(as_tsv(identifiers.take(representatives[numbers]), identifiers_of(rows["header"])))
+                table.write(as_sheet(identifiers.take(representatives[numbers]), identifiers_of(rows["header"])))
                 kept = rows.filter(is_first & (representatives[numbers] == numbers))
                 fasta.write(as_fasta(kept["header"], kept["sequence"]))
                 profile.add(kept["sequence"])

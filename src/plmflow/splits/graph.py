@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from plmflow.core.digest import CollectionDigest
+from plmflow.core.parquet import read_stored
 from plmflow.homology.cascade import Cascade, Decisive
 from plmflow.homology.pieces import storing_piece
 from plmflow.homology.searcher import Pairs
@@ -48,7 +49,7 @@ class Graph:
                     first, second, (lambda pairs: is_decisive(as_nodes(pairs))) if is_decisive else None
                 )
                 pq.write_table(links, draft)
-        found = as_nodes(Pairs.of(pq.read_table(path)))
+        found = as_nodes(Pairs.of(read_stored(path)))
         self.neighbours |= {node: set() for node in queries.tolist()}
         self.neighbours |= {node: set(others.tolist()) - {node} for node, others in found.by_query()}
         self.partly_searched -= set(queries.tolist())

@@ -17,7 +17,7 @@ from plmflow.core.errors import InputError
 from plmflow.core.parquet import read_by_row_group
 from plmflow.ledger.database import Connection, connect, fetch_table, read_parquet, stream
 from plmflow.ledger.layer import Partition, partitions_of
-from plmflow.sources.writing import as_fasta, as_tsv
+from plmflow.sources.writing import as_fasta, as_sheet
 from plmflow.splits.filter import shard_files
 from plmflow.splits.profile import Profile
 from plmflow.splits.split import SETS, Split
@@ -144,7 +144,7 @@ def _as_removed(rows: pa.RecordBatch) -> bytes:
     evalues = pa.array([f"{evalue:.3g}" for evalue in rows["evalue"].to_pylist()], pa.string())
     descriptions = pc.replace_substring(pc.replace_substring_regex(rows["header"], r"^\S+\s*", ""), "\t", " ")
     names = [identifiers_of(rows[column]) for column in ("header", "partner")]
-    return as_tsv(names[0], rows["stage"], names[1], evalues, rows["partner_set"], descriptions)
+    return as_sheet(names[0], rows["stage"], names[1], evalues, rows["partner_set"], descriptions)
 
 
 def _count_drawn(connection: Connection) -> Document:

@@ -10,6 +10,8 @@ from plmflow.core.config import SplitSettings
 from plmflow.core.contracts import SEQUENCES
 from plmflow.core.documents import from_text
 from plmflow.core.fingerprint import fingerprint
+from plmflow.core.parquet import read_stored
+from plmflow.core.seals import checked
 from plmflow.splits.collection import Collection
 
 SETS = ("train", "valid", "test")
@@ -49,11 +51,13 @@ class Split:
         return self.folder / "drawn.parquet"
 
     def drawn(self) -> pa.Table:
-        return pq.read_table(self.drawn_file).combine_chunks()
+        return read_stored(self.drawn_file).combine_chunks()
 
     def tools(self) -> dict[str, str]:
         """The versions of the programs that chose the held-out sets."""
-        return dict(from_text("split", pq.read_schema(self.drawn_file).metadata[b"plmflow"], self.drawn_file)["tools"])
+        return dict(
+            from_text("split", pq.read_schema(checked(self.drawn_file)).metadata[b"plmflow"], self.drawn_file)["tools"]
+        )
 
     def quotas(self) -> dict[str, int]:
         """How many sequences to draw for each held-out set."""

@@ -1,1 +1,1 @@
-"""What a job needs, on its way from Snakemake through Slurm, that the Slurm plugins do not give it."""
+"""Where plmflow meets Snakemake and Slurm: which jobs run, and what each needs on its way to a node."""

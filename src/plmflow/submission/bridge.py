@@ -13,6 +13,7 @@ from snakemake.exceptions import WorkflowError
 from plmflow.core import paths
 from plmflow.core.holders import holders_in, holders_of, marked
 from plmflow.dag.resources import GPU_DEFAULTS, Resources
+from plmflow.submission.decisions import keep_logs
 from plmflow.submission.environment import keep_when_submitting, keep_within_job
 from plmflow.submission.signals import forward_to_children
 
@@ -31,6 +32,7 @@ class Bridge:
         )
         # Not params, a change in which would rerun every job.
         os.environ.update(PLMFLOW_PYTHON=sys.executable, PLMFLOW_SUBMITTED=str(int(workflow.remote_exec)))
+        keep_logs()
         if workflow.is_main_process:
             keep_when_submitting()
         else:

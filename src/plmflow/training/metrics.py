@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
+from plmflow.core.seals import checked
 from plmflow.training.files import METRICS
 
 Row = dict[str, float | None]
@@ -15,17 +16,32 @@ _LINE_END = b"%9.3f}\n"
 
 
 def read_metrics(folder: Path) -> Iterator[Row]:
-    with (folder / METRICS).open("rb") as file:
-        yield from (json.loads(line) for line in file if line.endswith(b"\n"))
+    """There are none if the file is gone: a run is worth far more than its curves."""
+    if (folder / METRICS).exists():
+        with checked(folder / METRICS).open("rb") as file:
+            yield from filter(None, map(row_in, file))
 
 
-def spent_in(folder: Path) -> Row:
-    """A run's totals. One is None if a step did not record it."""
+def row_in(line: bytes) -> Row | None:
+    """None for a line that is unfinished or damaged."""
+    try:
+        row: Row = json.loads(line)
+        return (
+            row if line.endswith(b"\n") and all(isinstance(row[key], int | float) for key in ("step", "loss")) else None
+        )
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def spent_in(folder: Path, steps: int | None = None) -> Row:
+    """A run's totals. One is None if a step did not record it, or if some of the `steps` are not there."""
     totals: Row = {"tokens": 0, "flops": 0}
+    rows = 0
     for row in read_metrics(folder):
+        rows += 1
         for name, total in totals.items():
             totals[name] = None if total is None or (value := row.get(name)) is None else total + value
-    return totals
+    return totals if rows and steps in (None, rows) else dict.fromkeys(totals)
 
 
 def curves_of(folders: Sequence[Path], points: int = 100) -> dict[str, list[list[float]]]:
@@ -42,15 +58,17 @@ def curves_of(folders: Sequence[Path], points: int = 100) -> dict[str, list[list
 
 class Metrics:
     def __init__(
-        self, folder: Path, steps_kept: int, trackers: Sequence[Callable[[int, dict[str, float]], None]]
+        self, folder: Path, steps_done: int, trackers: Sequence[Callable[[int, dict[str, float]], None]]
     ) -> None:
-        """Lines after the first `steps_kept` are of steps that were lost, and are cut."""
+        """Lines after that of step `steps_done` are of steps that were lost, and are cut."""
         self._trackers = trackers
         (folder / METRICS).touch()
         self._file = (folder / METRICS).open("r+b")
-        for _ in range(steps_kept):
-            self._file.readline()
-        self._file.truncate(self._file.tell())
+        kept = 0
+        for line in self._file:
+            if (row := row_in(line)) and (row["step"] or 0) <= steps_done:
+                kept = self._file.tell()
+        self._file.truncate(self._file.seek(kept))
 
     def write(self, step: int, row: Row) -> None:
         self._file.write(json.dumps({"step": step, **row})[:-1].encode() + b', "save_seconds": ' + _LINE_END % 0)

@@ -13,9 +13,10 @@ import torch
 from plmflow import __version__
 from plmflow.core.documents import write_document
 from plmflow.core.messages import Progress
+from plmflow.core.seals import seal, seal_of
 from plmflow.training.course import Course
 from plmflow.training.device import describe
-from plmflow.training.files import MANIFEST, STATE
+from plmflow.training.files import MANIFEST, METRICS, PREVIOUS_STATE, STATE
 from plmflow.training.metrics import Metrics, spent_in
 from plmflow.training.ranks import Rank
 from plmflow.training.run import Trainable
@@ -57,8 +58,9 @@ class Trainer:
         progress = Progress("training", last - steps.start, first - steps.start)
         with ExitStack() as stack:
             if self._rank.is_first:
+                seal_of(self._folder / METRICS).unlink(missing_ok=True)
                 trackers = [stack.enter_context(tracking(of, self._folder, first)) for of in self._settings.trackers]
-                self._metrics = stack.enter_context(closing(Metrics(self._folder, first - steps.start, trackers)))
+                self._metrics = stack.enter_context(closing(Metrics(self._folder, first, trackers)))
             self._step_ended = time.monotonic()
             for _, data in zip(range(first, last), self._course.data_from(first), strict=False):
                 loss, is_save_due, is_terminated, is_out_of_time = self._take_step(data)
@@ -123,9 +125,15 @@ class Trainer:
 
     def _publish(self) -> None:
         tools = {name: version(name) for name in ("torch", "deepspeed")} | {"plmflow": __version__}
-        facts = {"device": describe(self._device), "tools": tools, "spent": spent_in(self._folder)}
+        facts = {
+            "device": describe(self._device),
+            "tools": tools,
+            "spent": spent_in(self._folder, len(self._run.steps)),
+        }
+        seal(self._folder / METRICS)
         write_document(
             self._folder / MANIFEST, "run", self._run.description() | self._course.publish(self._folder) | facts
         )
+        (self._folder / PREVIOUS_STATE).unlink(missing_ok=True)
         if not self._run.keeps_state:
             (self._folder / STATE).unlink(missing_ok=True)

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 import numpy as np
-import pyarrow.parquet as pq
 import torch
 
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import build_once
 from plmflow.core.fingerprint import fingerprint
+from plmflow.core.parquet import read_stored
 from plmflow.dag.analyses import Embed
 from plmflow.dag.study import Study
 from plmflow.evaluation.inference import by_protein, embed_each, load_for_inference, max_residues
@@ -23,7 +23,7 @@ def run(job: Embed, study: Study, allocation: Allocation) -> None:
 
     def fill(draft: Path) -> None:
         model = load_for_inference(job.model.checkpoint(), allocation, config.precision)
-        sequences = pq.ParquetFile(job.sample.folder() / SAMPLE).read()["sequence"].to_pylist()
+        sequences = read_stored(job.sample.folder() / SAMPLE)["sequence"].to_pylist()
 
         def mean_of_residues(packed: Packed) -> list[torch.Tensor]:
             return [vectors[1:-1].mean(0) for vectors in by_protein(packed, model.embeddings(packed))]

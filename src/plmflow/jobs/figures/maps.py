@@ -1,13 +1,15 @@
 """The rule `maps`: a UMAP layout of the sample for each model."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from plmflow.core.allocation import Allocation
 from plmflow.core.documents import write_document
 from plmflow.core.errors import InputError
+from plmflow.core.parquet import read_stored
+from plmflow.core.seals import checked
 from plmflow.dag.analyses import Maps
 from plmflow.dag.study import Study
 from plmflow.jobs.figures.analysis import SAMPLE
@@ -20,13 +22,15 @@ def run(job: Maps, study: Study, allocation: Allocation) -> None:
     # It compiles for many seconds as it is imported.
     from umap import UMAP
 
-    sample = pq.ParquetFile(job.sample.folder() / SAMPLE).read()
+    sample = read_stored(job.sample.folder() / SAMPLE)
     seed = study.config.figures.seed
     rows = np.flatnonzero(np.isin(sample["set"].to_pylist(), job.sets))
     layouts = {}
     for name, embedding in job.embeddings.items():
         # A record that lasts may be in several years' samples. Its copies would crowd out its true neighbours.
-        vectors, places = np.unique(np.load(embedding.receipt()["vectors"])[rows], axis=0, return_inverse=True)
+        vectors, places = np.unique(
+            np.load(checked(Path(embedding.receipt()["vectors"])))[rows], axis=0, return_inverse=True
+        )
         if len(vectors) < 3:
             raise InputError(job.output, "there are too few records to lay out", "Remove its figures from the targets.")
         with warnings.catch_warnings(action="ignore"):

@@ -3,13 +3,13 @@
 import re
 
 import numpy as np
-import pyarrow.parquet as pq
 import torch
 
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.documents import Document, write_document
 from plmflow.core.errors import InputError
+from plmflow.core.parquet import read_stored
 from plmflow.dag.leakage_nodes import Case, ScoreHead
 from plmflow.dag.study import Study
 from plmflow.domains.annotator import Annotator
@@ -77,7 +77,7 @@ def _chosen(job: Case) -> tuple[Protein, str]:
     first, last = job.contrast
     shares = {}
     for name, score in job.scores.items():
-        matches = pq.read_table(score.matches_file("test"), columns=["domains", HEADLINE])
+        matches = read_stored(score.matches_file("test"), columns=["domains", HEADLINE])
         domains = matches["domains"].to_numpy()
         shares[name] = matches[HEADLINE].to_numpy() / domains
     best = np.lexsort((domains, -sum(shares.values()), shares[first] - shares[last]))[0]

@@ -8,6 +8,7 @@ from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.contracts import RECORDS
 from plmflow.core.fingerprint import fingerprint
+from plmflow.core.seals import checked
 from plmflow.corpus.protein_set import ProteinSet
 from plmflow.corpus.validation_set import MAX_RECORDS, ValidationSet
 from plmflow.dag.leakage_nodes import Label, ReadPfam, StoreMonitored, StoreProteins
@@ -55,6 +56,6 @@ def _read_pfam(job: ReadPfam, study: Study) -> Pfam:
 
 def _records(job: StoreProteins, allocation: Allocation) -> Iterator[pa.RecordBatch]:
     if job.file_name:
-        yield from SourceReader([job.source.folder() / job.file_name], threads=allocation.threads)
+        yield from SourceReader([checked(job.source.folder() / job.file_name)], threads=allocation.threads)
     else:
         yield from Layer.open(job.source.folder()).new_sequences()

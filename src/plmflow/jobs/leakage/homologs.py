@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.fingerprint import fingerprint
+from plmflow.core.parquet import read_stored
 from plmflow.corpus.protein_set import ProteinSet, shard_name
 from plmflow.dag.leakage_nodes import FindHomologs
 from plmflow.dag.study import Study
@@ -51,7 +52,7 @@ def _in_removed(job: FindHomologs) -> tuple[Path, Searches]:
 
     def search(findings: Path, rows: range, cascade: Cascade) -> pa.Table:
         shard = split.source.layer.new_sequences_in(rows)
-        return removed_homologs(split.drawn(), pq.read_table(findings), shard, cascade)
+        return removed_homologs(split.drawn(), read_stored(findings), shard, cascade)
 
     return _ROOT / split.folder.name, {
         path.name: partial(search, path, rows) for path, rows in shard_files(split).items()

@@ -3,11 +3,11 @@
 from itertools import combinations
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from plmflow.core.allocation import Allocation
 from plmflow.core.chance import key_of
 from plmflow.core.documents import Document, write_document
+from plmflow.core.parquet import read_stored
 from plmflow.corpus.protein_set import ProteinSet
 from plmflow.dag.leakage import HELD_OUT
 from plmflow.dag.leakage_nodes import Comparison, ConditionResult, Datasets, HomologCount, ScoreHead
@@ -78,9 +78,7 @@ def _comparison(job: Comparison, study: Study) -> Document:
     names, seed = list(job.scores), study.config.seeds[0]
     pairs, sensitivities = [], {name: Document() for name in names}
     for set_name in HELD_OUT:
-        tables = [
-            pq.read_table(job.scores[name].matches_file(set_name), columns=["domains", HEADLINE]) for name in names
-        ]
+        tables = [read_stored(job.scores[name].matches_file(set_name), columns=["domains", HEADLINE]) for name in names]
         domains = tables[0]["domains"].to_numpy()
         found = np.array([table[HEADLINE].to_numpy() for table in tables])
         values = found.sum(axis=1) / domains.sum()
@@ -128,7 +126,7 @@ def _datasets(job: Datasets, study: Study) -> Document:
 def _homologs(job: HomologCount, study: Study) -> Document:
     assert job.search.proteins
     control, test = (ProteinSet.open(each.folder()) for each in (job.search.proteins, job.search.test))
-    flags = np.concatenate([pq.read_table(file)["is_identical"].to_numpy() for file in files_of(job.search)])
+    flags = np.concatenate([read_stored(file)["is_identical"].to_numpy() for file in files_of(job.search)])
     settings = job.search.choice.config.criterion()
     origin = provenance(study, {"ur50": control.digest, "test_full": test.digest}, settings)
     origin["tools"] |= job.search.receipt()["tools"]

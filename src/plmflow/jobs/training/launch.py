@@ -16,6 +16,7 @@ from plmflow.core.errors import InputError, PlmflowError
 from plmflow.core.locks import locked
 from plmflow.core.messages import log_file
 from plmflow.core.requeueing import deadline_of, requeue
+from plmflow.training.files import settle_state
 from plmflow.training.run import Trainable
 from plmflow.training.stopping import Diverged, OutOfTime, Stopped, StopRequests, Terminated, handling_signals
 
@@ -53,6 +54,7 @@ def train(
         if run.is_finished:
             return
         remove_drafts(run.folder)
+        settle_state(run.folder, run.parent)
         try:
             deadline = deadline_of(job) if job else None
             _start(Order(run, allocation, validation, deadline, log_file(), course, pause_at), lock)
