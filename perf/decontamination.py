@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.config import DecontaminationConfig
+from plmflow.corpus.config import DecontaminationConfig
 from plmflow.homology.mmseqs import Mmseqs
 
 from measure import cpu_seconds, print_table, read_proteins

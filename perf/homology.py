@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.config import HomologyConfig
 from plmflow.homology.cascade import Cascade
+from plmflow.homology.config import HomologyConfig
 from plmflow.homology.searcher import Pairs
 from plmflow.homology.smith_waterman import p_values_of, score_all
 from plmflow.homology.statistics import residue_counts

@@ -24,9 +24,9 @@ from plmflow.cli.init import run as run_init
 from plmflow.cli.parser import build_parser
 from plmflow.corpus.protein_set import ProteinSet
 from plmflow.corpus.validation_set import distinct_sequences
-from plmflow.domains.labels import Labels
-from plmflow.domains.pfam import Pfam
-from plmflow.domains.search import search
+from plmflow.leakage.domains.labels import Labels
+from plmflow.leakage.domains.pfam import Pfam
+from plmflow.leakage.domains.search import search
 from plmflow.sources.reader import SourceReader
 
 from measure import cpu_seconds, measured, print_table, read_proteins
@@ -102,10 +102,10 @@ def labelling(data: Path, count: int = 2000, rounds: int = 3) -> None:
 def decoding(data: Path, head: Path, count: int = 100) -> None:
     import torch
 
-    from plmflow.domains.annotator import Annotator
-    from plmflow.domains.decoder import decode
-    from plmflow.domains.embedding import embed
-    from plmflow.models.encoder import Kernels
+    from plmflow.leakage.domains.annotator import Annotator
+    from plmflow.leakage.domains.decoder import decode
+    from plmflow.leakage.domains.embedding import embed
+    from plmflow.models.kernels import Kernels
 
     torch.set_num_threads(1)
     annotator, sequences = Annotator(head, torch.device("cpu")), read_proteins(data / PROTEINS)[:count]
@@ -126,7 +126,7 @@ def decoding(data: Path, head: Path, count: int = 100) -> None:
 def _head_step(width: int, residues: int, in_pieces: bool) -> None:
     import torch
 
-    from plmflow.domains.head import Head
+    from plmflow.leakage.domains.head import Head
 
     torch.set_num_threads(1)
     head = Head(width, 72_229, 1e-5)

@@ -12,18 +12,18 @@ from pathlib import Path
 
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
-from plmflow.core.config import LedgerConfig
-from plmflow.core.releases import read_releases
 from plmflow.corpus.manifest import Corpus, write_corpus
 from plmflow.corpus.masking import crop_and_mask
 from plmflow.corpus.stream import CorpusStream
+from plmflow.ledger.config import LedgerConfig
 from plmflow.ledger.database import connect
 from plmflow.ledger.ingest import build_layer
 from plmflow.ledger.layer import with_ancestors
 from plmflow.ledger.sets import RecordSet
 from plmflow.ledger.summary import summarise
-from plmflow.models.alphabet import AMPLIFY
+from plmflow.models.architectures import AMPLIFY
 from plmflow.sources.reader import SourceReader
+from plmflow.sources.releases import read_releases
 
 import synthetic
 from measure import folder_bytes, measured, print_table

@@ -12,10 +12,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from plmflow.benchmarks.data import BenchmarkData, BenchmarkPart, Contents
+from plmflow.benchmarks.evaluation import evaluate, read_benchmark
+from plmflow.benchmarks.peer import PeerConfig
 from plmflow.core.allocation import Allocation
-from plmflow.core.config.benchmarks import PeerConfig
-from plmflow.evaluation.benchmark_data import BenchmarkData, Contents, Part
-from plmflow.evaluation.benchmarks import evaluate, read_benchmark
 from plmflow.models.checkpoint import build_model, save_checkpoint
 from plmflow.models.files import locate, read_config
 
@@ -38,7 +38,7 @@ LEADERBOARD_NAMES = {
 }
 
 
-def sample(data: BenchmarkData, task: str, residues: int) -> Part:
+def sample(data: BenchmarkData, task: str, residues: int) -> BenchmarkPart:
     """Random examples of each split, until their distinct proteins hold its share of the residues."""
     tables = {}
     for split, table in data.tables(task).items():
@@ -48,7 +48,7 @@ def sample(data: BenchmarkData, task: str, residues: int) -> Part:
                 rows.append(row)
                 seen.update(protein[:1022] for protein in examples[row])
         tables[split] = table.take(rows)
-    return Part(task, tables, shortfall="it is a sample")
+    return BenchmarkPart(task, tables, shortfall="it is a sample")
 
 
 def baselines(folder: Path, task: str) -> list[str]:

@@ -15,11 +15,11 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
+from plmflow.benchmarks.evaluation import read_benchmark
+from plmflow.benchmarks.inference import load_for_inference
+from plmflow.benchmarks.marginals import MaskedMarginals
+from plmflow.benchmarks.proteingym.scoring import metrics_of, scored_range
 from plmflow.core.allocation import Allocation
-from plmflow.evaluation.benchmarks import read_benchmark
-from plmflow.evaluation.inference import load_for_inference
-from plmflow.evaluation.marginals import MaskedMarginals
-from plmflow.evaluation.proteingym.scoring import metrics_of, scored_range
 from plmflow.models.files import locate
 from plmflow.training.device import with_any_gpu
 

@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from plmflow.benchmarks.evaluation import read_benchmark
+from plmflow.benchmarks.inference import load_for_inference
+from plmflow.benchmarks.marginals import MaskedMarginals
+from plmflow.benchmarks.mutants import substitutions_of
+from plmflow.benchmarks.proteingym.scoring import metrics_of, scored_range
 from plmflow.core.allocation import Allocation
-from plmflow.evaluation.benchmarks import read_benchmark
-from plmflow.evaluation.inference import load_for_inference
-from plmflow.evaluation.marginals import MaskedMarginals
-from plmflow.evaluation.mutants import substitutions_of
-from plmflow.evaluation.proteingym.scoring import metrics_of, scored_range
 from plmflow.models.files import locate
 
 from measure import print_table

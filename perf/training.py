@@ -19,15 +19,16 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import pad
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.config import ModelConfig, TrainingConfig
 from plmflow.corpus.masking import MaskedBatch, crop_and_mask
-from plmflow.domains.head import Head
-from plmflow.domains.head_loss import choose_loss
-from plmflow.models.alphabet import ALPHABETS, ESM2
+from plmflow.leakage.domains.head import Head
+from plmflow.leakage.domains.head_loss import choose_loss
+from plmflow.models.architectures import ARCHITECTURES, ESM2
 from plmflow.models.checkpoint import build_model
+from plmflow.models.config import ModelConfig
+from plmflow.training.config import TrainingConfig
 from plmflow.training.device import claim_device, describe, has_bf16, peak_flops
 from plmflow.training.engine import Engine
-from plmflow.training.learner import Learner, flops_of, parameters_in
+from plmflow.training.mlm_step import MlmStep, flops_of, parameters_in
 from plmflow.training.ranks import ALONE
 
 # A model, the sequences in a step, and the padded tokens in a micro-batch that the peer is tried with.
@@ -58,7 +59,9 @@ def make_batches(lengths: np.ndarray, size: int, config: ModelConfig, count: int
     for step in range(count):
         texts = ["".join(rng.choice(list("LAGVSERTIDPKQNFYMHWC"), length)) for length in rng.choice(lengths, size)]
         keys = np.arange(step * size, (step + 1) * size, dtype=np.uint64)
-        batches.append(crop_and_mask(pa.array(texts), keys, ALPHABETS[config.architecture], config.max_length, 0.15))
+        batches.append(
+            crop_and_mask(pa.array(texts), keys, ARCHITECTURES[config.architecture].alphabet, config.max_length, 0.15)
+        )
     return batches
 
 
@@ -66,11 +69,11 @@ def ours(config: ModelConfig, device: torch.device) -> Step:
     """With default settings."""
     model = build_model(config)
     model.initialise(0)
-    learner = Learner(model, TrainingConfig(), device, ALONE)
+    mlm_step = MlmStep(model, TrainingConfig(), device, ALONE)
 
     def step(batch: MaskedBatch) -> float:
-        learner.accumulate([batch], [1.0])
-        learner.engine.step(1e-5)
+        mlm_step.accumulate([batch], [1.0])
+        mlm_step.engine.step(1e-5)
         return flops_of(model, [batch.offsets])
 
     return step

@@ -9,4 +9,4 @@ trap 'rm -rf "$overlay"' EXIT
 echo "$PWD"/.venv/lib/python3*/site-packages >"$(echo "$overlay"/lib/python3*/site-packages)/base.pth"
 "$overlay/bin/python" -m pip install --quiet --quiet --no-compile dgeb==0.2.0
 "$overlay/bin/python" -c "import dgeb"
-PYTHONPATH=src "$overlay/bin/python" -m pytest tests/evaluation/test_dgeb.py -k package
+PYTHONPATH=src "$overlay/bin/python" -m pytest tests/benchmarks/test_dgeb.py -k package

@@ -3,94 +3,104 @@
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from plmflow.core import paths
 from plmflow.core.errors import PlmflowError
 from plmflow.core.messages import ERROR_PREFIX, WARNING_PREFIX, last_attempt, show_messages
-from plmflow.core.settings import overrides_as_typed
-from plmflow.dag import nodes
-from plmflow.dag.descriptions import describe
-from plmflow.dag.plan import Plan
-from plmflow.dag.resources import read_resources
-from plmflow.dag.study import Study
-from plmflow.dag.targets import listed_jobs
-from plmflow.dag.upkeep import require_nothing_set_aside, require_sources
-from plmflow.oversight.capacity import require_capacity
-from plmflow.oversight.checks import require_packages
-from plmflow.submission.bridge import Bridge
-from plmflow.submission.decisions import Decisions
+from plmflow.ops.capacity import require_capacity
+from plmflow.ops.checks import require_packages
+from plmflow.pipeline.job import Job, Target, job_kinds, log_of
+from plmflow.pipeline.plan import Plan
+from plmflow.pipeline.resources import read_resources
+from plmflow.pipeline.snakemake import Bridge, Decisions
+from plmflow.pipeline.targets import listed_jobs
+from plmflow.study import Config, frozen_study, load_study, make_plan
 
 log = logging.getLogger(__name__)
 
 # Snakemake has no types.
 Wildcards = Any
-Workflow = Any
 
 
 class Rules:
-    def __init__(self, overrides: Mapping[str, Any], workflow: Workflow) -> None:
-        self._workflow, self._bridge = workflow, Bridge(workflow, "plmflow.jobs")
-        is_main_process, flags = workflow.is_main_process, workflow.config_settings
+    def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
+        self._bridge = Bridge(workflow, "plmflow.jobs")
+        self.job_command = self._bridge.job_command
+        self._declared: list[Rule] = []
         self._started = time.time()
         show_messages()
         with _ending_on_errors():
-            if is_main_process and flags.configfiles:
-                overrides = overrides_as_typed(flags.configfiles, flags.config)
-            study = Study.load(overrides) if is_main_process else Study.as_planned()
-            self.plan = Plan(study)
-            self._resources = read_resources(nodes.rules_of())
+            is_main_process = self._bridge.is_main_process
+            self.plan = make_plan(load_study(self._bridge.overrides(config)) if is_main_process else frozen_study())
+            self._resources = read_resources()
         if is_main_process:
             self._decisions = Decisions(self.plan, workflow)
 
-    @property
-    def job_command(self) -> str:
-        return self._bridge.job_command
+    def declare(
+        self, name: str, reads: Sequence[str], writes: str | list[str], like: str = "", **resources: int
+    ) -> None:
+        """Declare a rule, for the kind of job that has its name or else the name in `like`.
 
-    def for_rule(self, name: str, pattern: str | None = None) -> "Rule":
-        output = pattern or f"{paths.RECEIPTS}/{name}/{{job}}.json"
-        self._resources[name], for_snakemake = self._bridge.resources_of(name, self._resources[name])
-        return Rule(output, self._resources[name].threads, for_snakemake, self.plan)
+        `reads` names the rules that it needs. It is for the reader, and a test holds it to the plan. `writes` is a
+        pattern of public files, or a folder of stored work, in which case the rule's output is a receipt.
+        """
+        kind = job_kinds()[like or name]
+        outputs = [writes] if isinstance(writes, str) else writes
+        if not issubclass(kind, Target):
+            outputs = [f"{paths.RECEIPTS}/{name}/{{job}}.json"]
+        own, for_snakemake = self._bridge.resources_of(kind.rule, self._resources[kind.rule])
+        self._resources[kind.rule] = own
+        self._declared.append(Rule(name, kind, outputs, own.threads, for_snakemake | resources, self.plan))
+
+    def every_rule(self) -> Iterator["Rule"]:
+        """Yield the rules for the Snakefile to make. A kind of job that no rules file declares gets one too."""
+        declared = {rule.name for rule in self._declared}
+        for name in (name for name in job_kinds() if name not in declared):
+            self.declare(name, reads=[], writes=f"{paths.RESULTS}/{name}/{{name}}.json")
+        for rule in self._declared:
+            yield rule
+            self._bridge.describe_rule(rule.name, str(rule.kind.__doc__).partition("\n")[0])
 
     def group(self, name: str) -> list[str]:
-        return [str(job.output) for job in self.plan.groups()[name]]
+        return [str(job.output) for job in self.plan.groups[name]]
 
     def listed(self, _: Wildcards) -> list[str]:
-        """A function for `input`, so that the list is read only when it is asked for."""
+        """Return the listed targets. It is an input function, so the list is read only when it is asked for."""
         with _ending_on_errors():
             return [str(job.output) for job in listed_jobs(self.plan)]
 
-    def caption_of(self, pattern: str) -> Callable[[Wildcards], dict[str, str]]:
-        """The labels of a figure or a table in Snakemake's own report."""
+    def labels(self, section: str) -> Callable[[Wildcards], dict[str, str]]:
+        """Return the function that labels a figure or a table in Snakemake's own report."""
 
-        def labels(wildcards: Wildcards) -> dict[str, str]:
-            job = self.plan.jobs.get(Path(pattern.format(**dict(wildcards.items()))))
+        def labels_of(wildcards: Wildcards) -> dict[str, str]:
+            name = wildcards.name + {"figures": ".pdf", "tables": ".tex"}[section]
+            job = self.plan.jobs.get(paths.RESULTS / section / wildcards.paper / name)
             return {"name": wildcards.name, "shows": getattr(job, "caption", "")}
 
-        return labels
+        return labels_of
 
     def start(self) -> None:
-        """Once the DAG is built, and before any job runs."""
+        """Refuse a run that cannot finish. Snakemake calls this once its graph is built, before any job runs."""
         jobs = self._decisions.jobs_to_run()
         with _ending_on_errors():
-            require_capacity(self.plan, jobs, self._resources, self._workflow.local_exec)
+            require_capacity(self.plan, jobs, self._resources, self._bridge.runs_locally)
             require_packages(jobs, self.plan.study.config)
         self._decisions.start()
         self._bridge.start(holding=paths.RECEIPTS)
-        _drop_default_rate_limit(self._workflow.scheduler)
 
     def hint_at_targets(self) -> None:
         """Snakemake only says that it has no rule. This is no error, since the user's own rules may follow ours."""
-        rules = self._workflow.rules
-        for word in sys.argv[1:] if self._workflow.is_main_process else []:
+        for word in sys.argv[1:] if self._bridge.is_main_process else []:
             is_a_path = word.startswith(f"{paths.RESULTS}/")
-            is_unknown = word == "figure" or (is_a_path and not any(rule.is_producer(word) for rule in rules))
+            is_unknown = word == "figure" or (is_a_path and not self._bridge.has_rule_for(word))
             if word == str(paths.REPORT):
                 log.warning("%s is written by 'plmflow report', and not by a rule", word)
-            elif is_unknown and (nearest := self.plan.nearest_target(word, likeness=0.8)):
+            elif is_unknown and (nearest := self.plan.nearest_target(word, cutoff=0.8)):
                 log.warning("'%s' is none of plmflow's targets. Did you mean '%s'?", word, nearest)
 
     def finish(self) -> None:
@@ -114,16 +124,6 @@ class Rules:
         return repeated
 
 
-def _drop_default_rate_limit(scheduler: Any) -> None:
-    """With a limit, each job that ends while others wait adds a timer that wakes Snakemake every second from then on.
-
-    No flag removes it, and 100 jobs a second is never reached. A site's own limit is kept.
-    """
-    limit = getattr(scheduler, "job_rate_limiter", None)
-    if limit and (limit.max_jobs, limit.timespan) == (100, 1):
-        scheduler.job_rate_limiter = None
-
-
 @contextmanager
 def _ending_on_errors() -> Iterator[None]:
     """Snakemake would show an exception with its traceback."""
@@ -134,25 +134,30 @@ def _ending_on_errors() -> Iterator[None]:
         sys.exit(error.exit_status)
 
 
+@dataclass(frozen=True)
 class Rule:
-    def __init__(self, output: str, threads: int, resources: Mapping[str, Any], plan: Plan) -> None:
-        self.output, self.threads, self.resources = output, threads, resources
-        self.log = str(nodes.log_of(Path(output)))
-        self._plan = plan
+    name: str
+    kind: type[Job]
+    outputs: list[str]
+    threads: int
+    resources: Mapping[str, Any]
+    plan: Plan[Config]
+
+    @property
+    def log(self) -> str:
+        return str(log_of(Path(self.outputs[0])))
 
     def inputs(self, wildcards: Wildcards) -> list[str]:
         return [str(need.output) for need in self._job(wildcards).needs]
 
-    @property
-    def params(self) -> dict[str, Callable[..., str]]:
-        return {
-            "key": lambda wildcards: self._job(wildcards).key,
-            "does": lambda wildcards: describe(self._plan, self._job(wildcards)),
-        }
+    def key(self, wildcards: Wildcards) -> str:
+        return self._job(wildcards).key
 
-    def _job(self, wildcards: Wildcards) -> nodes.Job:
+    def message(self, wildcards: Wildcards) -> str:
+        return self.plan.describe(self._job(wildcards))
+
+    def _job(self, wildcards: Wildcards) -> Job:
         with _ending_on_errors():
-            job = self._plan.job_for(self.output.format(**dict(wildcards.items())))
-            require_sources(self._plan, job)
-            require_nothing_set_aside(self._plan, job)
+            job = self.plan.job_for(self.outputs[0].format(**dict(wildcards.items())))
+            job.check(self.plan.study)
             return job

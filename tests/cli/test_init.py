@@ -1,5 +1,8 @@
 import pytest
 
+from plmflow.corpus.plan import CorpusPlan
+from plmflow.ledger.plan import LedgerPlan
+
 from support.data import fasta, protein
 from support.workdir import current_plan, plmflow
 
@@ -16,14 +19,18 @@ def own_files(tmp_path):
 def test_small_uses_the_users_files_where_they_are(workdir, capfd, own_files):
     plmflow(capfd, "init", ".", *own_files)
     plan = current_plan()
-    assert plan.layers["2020"].download.locations == plan.validation_set.download.locations == [str(own_files[3])]
+    assert (
+        plan.of(LedgerPlan).layers["2020"].download.locations
+        == plan.of(CorpusPlan).validation_set.download.locations
+        == [str(own_files[3])]
+    )
     assert not plan.study.config.simulated
 
 
 @pytest.mark.parametrize(("preset", "database"), [("paper", "uniref100"), ("swissprot", "swissprot")])
 def test_the_real_presets_plan_the_papers_ten_years(workdir, capfd, preset, database):
     plmflow(capfd, "init", ".", "--preset", preset)
-    downloads = [layer.download for layer in current_plan().layers["2024"].history]
+    downloads = [layer.download for layer in current_plan().of(LedgerPlan).layers["2024"].history]
     assert [download.database for download in downloads] == [database] * 10
     assert (downloads[0].source.release, downloads[0].source.records is None) == ("2015_12", preset == "swissprot")
 

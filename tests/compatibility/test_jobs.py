@@ -13,9 +13,8 @@ from pathlib import Path
 import pytest
 
 from plmflow.cli import init
-from plmflow.dag.figures import Draw, Tabulate, Typeset
-from plmflow.dag.plan import Plan
-from plmflow.dag.study import Study
+from plmflow.figures.plan import Draw, Tabulate, Typeset
+from plmflow.study import load_study, make_plan
 
 
 def lines_of(preset, folder):
@@ -27,10 +26,10 @@ def lines_of(preset, folder):
             Path("r.tsv").write_text("year\trelease\tsource\n" + "".join(f"{n}\tr{n}\t{n}.fasta\n" for n in "123"))
             own = {"releases": Path("r.tsv"), "validation": "v.fasta"}
         init.run(Namespace(directory=Path(), preset=preset, **own))
-        study = Study.load()
+        study = load_study()
         # The demo's files are compressed, and so differ with the compressor's version.
         study.signatures.update({place: os.path.relpath(place) for place in study.signatures if preset == "demo"})
-        jobs = dict.fromkeys(Plan(study).jobs.values())
+        jobs = dict.fromkeys(make_plan(study).jobs.values())
     # A figure's key follows the code that draws it.
     return sorted(
         f"{job.output}\t{'' if isinstance(job, Draw | Tabulate | Typeset) else job.key}\t{job.message}" for job in jobs

@@ -7,8 +7,8 @@ from pathlib import Path
 from plmflow import methods
 from plmflow.cli.parser import build_parser
 from plmflow.core.documents import FORMAT_VERSIONS
-from plmflow.dag.nodes import Target, rules_of
-from plmflow.dag.schema import config_schema
+from plmflow.pipeline.job import Target, job_kinds
+from plmflow.schema import config_schema
 
 from support.workdir import current_plan, plmflow
 
@@ -48,17 +48,17 @@ def python_names():
 
 def target_paths(plan):
     """Of one year and one method, for the many that have the same form."""
-    others = {*(release.year for release in plan.study.releases[:-1]), *plan.study.recipes} - {"replay"}
+    others = {*(release.year for release in plan.study.releases[:-1]), *plan.study.method_configs} - {"replay"}
     paths = (path for path, job in plan.jobs.items() if isinstance(job, Target))
     yield from (f"target {path}" for path in paths if not others & {*path.parts, path.stem})
-    yield from (f"target {name}" for name in [*plan.groups(), "figures"])
+    yield from (f"target {name}" for name in [*plan.groups, "figures"])
 
 
 def test_the_surface_is_the_pinned_one(workdir, capfd):
     plmflow(capfd, "init", ".", "--preset", "paper")
     schema = config_schema()
     found = {*command_lines(), *config_keys(schema, schema), *python_names(), *target_paths(current_plan())}
-    found |= {f"rule {rule}" for rule in rules_of()} | {
+    found |= {f"rule {rule}" for rule in job_kinds()} | {
         f"format {kind} {n}" for kind, last in FORMAT_VERSIONS.items() for n in range(1, last + 1)
     }
     pinned = set(PINNED.read_text().splitlines())

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from plmflow.core.config import Config
 from plmflow.core.errors import InputError
 from plmflow.core.settings import SettingsFile
-from plmflow.dag.schema import config_schema
-from plmflow.methods.recipe import METHODS
+from plmflow.methods.config import METHODS
+from plmflow.schema import config_schema
+from plmflow.study import Config
 
 from support.data import CHECKOUT
 

@@ -8,12 +8,12 @@ import pytest
 import xxhash
 
 from plmflow.core.atomic import build_once, replacing
-from plmflow.core.chance import random_words
 from plmflow.core.digest import digest_sequences
 from plmflow.core.documents import read_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
 from plmflow.core.locks import is_locked, lock_file
+from plmflow.core.rng import random_words
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

@@ -4,9 +4,8 @@ import pytest
 
 from plmflow.core.errors import InputError
 from plmflow.core.settings import overrides_as_typed
-from plmflow.dag.plan import Plan
-from plmflow.dag.study import Study
-from plmflow.dag.targets import listed_jobs
+from plmflow.pipeline.targets import listed_jobs
+from plmflow.study import load_study, make_plan
 
 CONFIG = """\
 validation:
@@ -37,7 +36,7 @@ def load(workdir):
 
     def study(text, overrides=None):
         (workdir.path / "config/config.yaml").write_text(text)
-        return Study.load(overrides)
+        return load_study(overrides)
 
     return study
 
@@ -102,10 +101,10 @@ def test_configfiles_are_read_as_typed_and_in_snakemakes_order(load, tmp_path):
 )
 def test_a_targets_list_means_the_same_however_it_was_typed(load, workdir, line):
     (workdir.path / "list.txt").write_bytes("".join(map(line.format, TARGETS)).encode())
-    assert [str(job.output) for job in listed_jobs(Plan(load("targets: list.txt")))] == TARGETS
+    assert [str(job.output) for job in listed_jobs(make_plan(load("targets: list.txt")))] == TARGETS
 
 
 def test_an_endless_target_is_refused_briefly(load, workdir):
     (workdir.path / "list.txt").write_text("results/" * 100_000)
     with pytest.raises(InputError, match=r"line 1, .{200}: it is over 4,096 characters"):
-        listed_jobs(Plan(load("targets: list.txt")))
+        listed_jobs(make_plan(load("targets: list.txt")))

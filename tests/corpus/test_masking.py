@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import chisquare
 
 from plmflow.corpus.masking import crop_and_mask
-from plmflow.models.alphabet import AMPLIFY
+from plmflow.models.architectures import AMPLIFY
 
 from support.data import protein
 

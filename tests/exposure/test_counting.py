@@ -8,15 +8,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from plmflow.copep.plan import CopepPlan
 from plmflow.core.allocation import Allocation
-from plmflow.core.contracts import HITS
+from plmflow.core.arrow import HITS
+from plmflow.exposure.draws import draws_behind
 from plmflow.exposure.queries import QuerySet
 from plmflow.exposure.relatives import Relatives
 from plmflow.exposure.tally import tally_once
 from plmflow.homology.mmseqs import Mmseqs
-from plmflow.jobs.exposure.draws import draws_behind
 from plmflow.ledger.database import connect
 from plmflow.ledger.layer import Layer
+from plmflow.ledger.plan import LedgerPlan
 
 from support.data import fasta, protein
 from support.workdir import build, current_plan
@@ -66,7 +68,7 @@ def test_what_a_method_could_draw_is_what_its_corpora_hold(workdir, only_copies,
     for year in history:
         for method in methods:
             found = [row for row in rows if (row["year"], row["method"]) == (year, method) and row["exact"]]
-            expected = learnt(plan.results[year, method].validations[0].run)
+            expected = learnt(plan.of(CopepPlan).results[year, method].validations[0].run)
             assert {proteins[int(row["identifier"])] for row in found} == expected, (year, method)
             distinct.add(frozenset(expected))
     assert len(distinct) >= 8
@@ -75,8 +77,8 @@ def test_what_a_method_could_draw_is_what_its_corpora_hold(workdir, only_copies,
 def test_a_tuned_method_is_counted_before_its_weights_are_chosen(workdir):
     history = {year: [(year, protein(year))] for year in ("2020", "2021", "2022")}
     workdir.study(history, methods={"tuned_replay": {"like": "replay", "tuned": True}})
-    run = current_plan().results["2021", "tuned_replay"].validations[0].run
-    assert run.lesson.chooser
+    run = current_plan().of(CopepPlan).results["2021", "tuned_replay"].validations[0].run
+    assert run.objective.chooser
     draws = [(draw.position, draw.set_name) for draw in draws_behind(run, is_trained=False)]
     assert draws == [(0, "release"), (1, "novel"), (1, "replay")]
 
@@ -99,7 +101,7 @@ def test_millions_of_hits_are_counted_in_less_memory_than_they_take(workdir, mon
         build(need)
 
     # The hits are 256 MB as columns, and DuckDB gets half of this.
-    allocation, layers = Allocation(memory_mb=160), [Layer.open(plan.layers["2020"].folder())]
+    allocation, layers = Allocation(memory_mb=160), [Layer.open(plan.of(LedgerPlan).layers["2020"].folder())]
     folder = tally_once(layers, [job.searches[0].folder()], [], plan.study.config, allocation)
     with connect(allocation) as connection:
         relatives = Relatives(connection, QuerySet.open(job.queries.folder()), folder)

@@ -96,7 +96,7 @@ def study(built, tmp_path, monkeypatch):
     return copy
 
 
-def course(name, among, method=None):
+def training_module(name, among, method=None):
     """For each year: exact, nearest identity, and the relatives in each band."""
     rows = pq.read_table(TABLE).to_pylist()
     chosen = [row for row in rows if (row["identifier"], row["among"], row["method"]) == (name, among, method)]
@@ -115,30 +115,30 @@ def test_the_command_gives_each_first_year(study, capfd, monkeypatch):
 
 def test_every_planted_identity_and_count_is_reported_exactly(study):
     first, second = (False, 0.45, 0, 0, 1, 1), (False, 0.7, 0, 1, 2, 2)
-    assert course("ladder", "release") == [first, second, (True, 1.0, 2, 2, 3, 3)]
-    assert course("ladder", "ever") == [first, second, (True, 1.0, 2, 3, 4, 4)]
-    assert course("ladder", "removed") == [NOTHING, NOTHING, (False, 0.7, 0, 1, 1, 1)]
-    assert course("edge", "release")[1:] == [(False, 0.895, 0, 1, 1, 1), (False, 0.9, 1, 2, 2, 2)]
-    assert course("fragment", "release") == [(False, None, 0, 0, 0, 1)] * 3
-    assert course("domain", "release") == [NOTHING, *[(False, 1.0, 1, 1, 1, 1)] * 2]
-    assert course("alone", "ever") == [NOTHING] * 3
+    assert training_module("ladder", "release") == [first, second, (True, 1.0, 2, 2, 3, 3)]
+    assert training_module("ladder", "ever") == [first, second, (True, 1.0, 2, 3, 4, 4)]
+    assert training_module("ladder", "removed") == [NOTHING, NOTHING, (False, 0.7, 0, 1, 1, 1)]
+    assert training_module("edge", "release")[1:] == [(False, 0.895, 0, 1, 1, 1), (False, 0.9, 1, 2, 2, 2)]
+    assert training_module("fragment", "release") == [(False, None, 0, 0, 0, 1)] * 3
+    assert training_module("domain", "release") == [NOTHING, *[(False, 1.0, 1, 1, 1, 1)] * 2]
+    assert training_module("alone", "ever") == [NOTHING] * 3
 
 
 def test_a_sequence_is_followed_through_renaming_removal_and_return(study):
-    assert course("returning", "release") == [COPY, NOTHING, COPY]
-    assert course("returning", "removed") == [NOTHING, COPY, NOTHING]
-    assert course("renamed", "release") == [COPY, COPY, NOTHING]
-    assert course("renamed", "removed") == [NOTHING, NOTHING, COPY]
+    assert training_module("returning", "release") == [COPY, NOTHING, COPY]
+    assert training_module("returning", "removed") == [NOTHING, COPY, NOTHING]
+    assert training_module("renamed", "release") == [COPY, COPY, NOTHING]
+    assert training_module("renamed", "removed") == [NOTHING, NOTHING, COPY]
 
 
 def test_training_counts_only_what_each_method_could_draw(study):
-    assert course("leak", "release")[0] == (False, 0.95, 1, 1, 1, 1)
-    assert course("leak", "drawable") == [NOTHING] * 3
-    assert all(course("leak", "training", method) == [NOTHING] * 3 for method in METHODS)
-    assert course("peptide", "training", "single_year") == [NOTHING, COPY, NOTHING]
-    assert course("peptide", "training", "first_year") == [NOTHING] * 3
+    assert training_module("leak", "release")[0] == (False, 0.95, 1, 1, 1, 1)
+    assert training_module("leak", "drawable") == [NOTHING] * 3
+    assert all(training_module("leak", "training", method) == [NOTHING] * 3 for method in METHODS)
+    assert training_module("peptide", "training", "single_year") == [NOTHING, COPY, NOTHING]
+    assert training_module("peptide", "training", "first_year") == [NOTHING] * 3
     for method in ("continual", "replay", "gradient_ascent", "joint"):
-        assert course("peptide", "training", method) == [NOTHING, COPY, COPY]
+        assert training_module("peptide", "training", method) == [NOTHING, COPY, COPY]
 
 
 def test_a_new_release_searches_only_its_new_sequences_and_changes_no_earlier_row(built, study):

@@ -6,13 +6,13 @@ from pkgutil import resolve_name
 import pytest
 from matplotlib.colors import to_hex
 
+from plmflow.benchmarks.dgeb.tasks import TASKS
 from plmflow.core.errors import InputError
-from plmflow.evaluation.dgeb.tasks import TASKS
 from plmflow.figures.drawing.canvas import drawn, save, styled
 from plmflow.figures.drawing.style import Style
 from plmflow.figures.latex import as_latex
 from plmflow.figures.table import Table, write_tsv
-from plmflow.methods.recipe import METHODS
+from plmflow.methods.config import METHODS
 
 from support.pictures import faults_of
 

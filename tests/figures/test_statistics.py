@@ -2,11 +2,12 @@ import pytest
 from scipy.stats import kstest
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.chance import key_of
-from plmflow.core.config import LedgerConfig
-from plmflow.evaluation.sequence_statistics import pairs_by_percent, statistics_of
+from plmflow.core.rng import key_of
+from plmflow.figures.sequence_statistics import pairs_by_percent, statistics_of
+from plmflow.ledger.config import LedgerConfig
 from plmflow.ledger.database import connect
 from plmflow.ledger.layer import with_ancestors
+from plmflow.ledger.plan import LedgerPlan
 from plmflow.ledger.sets import RecordSet
 
 from support.data import mutate, protein
@@ -27,7 +28,7 @@ def test_a_pair_has_its_planted_identity():
 def test_a_sample_is_uniform_seeded_and_from_its_set(workdir):
     sequences = [protein(index, 20) for index in range(1500)]
     workdir.study({"1": enumerate(sequences[:500]), "2": enumerate(sequences)})
-    build(layer := current_plan().layers["2"])
+    build(layer := current_plan().of(LedgerPlan).layers["2"])
     added = RecordSet("added", with_ancestors(layer.folder()), LedgerConfig())
     with connect(Allocation()) as connection:
         first, again, other, whole = (

@@ -3,8 +3,8 @@
 import pytest
 
 from plmflow.core.errors import InputError
-from plmflow.dag.likeness import copep_differences, leakage_differences, method_differences
-from plmflow.dag.targets import listed_jobs
+from plmflow.figures.paper_diff import copep_differences, leakage_differences, method_differences
+from plmflow.pipeline.targets import listed_jobs
 
 from support.data import protein
 from support.workdir import current_plan, plmflow, with_needs

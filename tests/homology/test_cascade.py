@@ -8,12 +8,12 @@ from Bio import Align
 from Bio.Align import substitution_matrices
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.config import HomologyConfig
-from plmflow.core.contracts import HITS
+from plmflow.core.arrow import HITS
 from plmflow.core.errors import PlmflowError
 from plmflow.homology.blast import Blast
 from plmflow.homology.cascade import Cascade
 from plmflow.homology.clustering import cluster
+from plmflow.homology.config import HomologyConfig
 from plmflow.homology.mmseqs import Mmseqs
 from plmflow.homology.phmmer import Phmmer
 from plmflow.homology.programs import read_hits

@@ -5,9 +5,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.config import DecontaminationConfig
-from plmflow.core.contracts import RECORDS
+from plmflow.core.arrow import RECORDS
 from plmflow.core.errors import PlmflowError
+from plmflow.corpus.config import DecontaminationConfig
 from plmflow.corpus.decontamination import list_contaminated
 from plmflow.corpus.validation_set import distinct_sequences
 from plmflow.homology.hit_store import hit_files, search_once

@@ -11,9 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.config import LedgerConfig, SetName
-from plmflow.core.contracts import RECORDS
+from plmflow.core.arrow import RECORDS
+from plmflow.core.values import SetName
 from plmflow.ledger import buckets
+from plmflow.ledger.config import LedgerConfig
 from plmflow.ledger.database import connect
 from plmflow.ledger.ingest import build_layer
 from plmflow.ledger.layer import with_ancestors

@@ -13,12 +13,12 @@ from safetensors.torch import load_file
 from scipy.stats import chisquare
 from torch.nn.functional import cross_entropy, kl_div
 
-from plmflow.core.chance import key_of
+from plmflow.core.rng import key_of
 from plmflow.corpus.masking import crop_and_mask
 from plmflow.corpus.stream import CorpusStream
-from plmflow.methods.recipe import Part, Recipe
-from plmflow.models.alphabet import AMPLIFY
+from plmflow.methods.config import Component, MethodConfig
 from plmflow.models.amplify import Amplify
+from plmflow.models.architectures import AMPLIFY
 from plmflow.training import fast_path
 from plmflow.training.state import State
 
@@ -110,8 +110,10 @@ def test_on_two_ranks(tmp_path, corpora, expected):
     command = [sys.executable, "-m", "support.methods", "be_one_of_two_ranks", tmp_path]
     ranks = [subprocess.Popen([*command, number], cwd=CHECKOUT / "tests", env=os.environ) for number in "01"]
     assert [rank.wait(600) for rank in ranks] == [0, 0]
-    for method, recipe in RECIPES.items():
-        found = load_file(runs_of(tmp_path / method, recipe, corpora)[-1].folder / "checkpoint/model.safetensors")
+    for method, method_config in RECIPES.items():
+        found = load_file(
+            runs_of(tmp_path / method, method_config, corpora)[-1].folder / "checkpoint/model.safetensors"
+        )
         torch.testing.assert_close(found, expected[method], atol=5e-6, rtol=0)
 
 
@@ -120,7 +122,9 @@ def test_an_edit_lasts_in_bf16_too(tmp_path, corpora, monkeypatch, zero_stage):
     monkeypatch.setattr(fast_path, "has_bf16", lambda _: True)
     # Through `.data`, an edit leaves no trace on the tensor.
     code = "from plmflow.methods import Method\nclass Halve(Method):\n def start_task(self, task):\n"
-    halving = Recipe((Part("halve.py", {}, code + "  for weight in task.weights.values(): weight.data.mul_(0.5)"),))
+    halving = MethodConfig(
+        (Component("halve.py", {}, code + "  for weight in task.weights.values(): weight.data.mul_(0.5)"),)
+    )
     runs = runs_of(tmp_path, halving, corpora, zero_stage=zero_stage, learning_rate=1e-20)
     found = final_weights(runs)
     first = State.load(runs[0].folder / "state.safetensors").weights
@@ -130,17 +134,17 @@ def test_an_edit_lasts_in_bf16_too(tmp_path, corpora, monkeypatch, zero_stage):
 @pytest.mark.parametrize(
     "neutral",
     [
-        Part("shrink_perturb", {"shrink": 1, "noise": 0}),
-        Part("hare_tortoise", {"momentum": 0, "reset_steps": 2}),
-        Part("gradient_ascent", {"weight": 0}),
-        Part("random_labels", {"weight": 0}),
+        Component("shrink_perturb", {"shrink": 1, "noise": 0}),
+        Component("hare_tortoise", {"momentum": 0, "reset_steps": 2}),
+        Component("gradient_ascent", {"weight": 0}),
+        Component("random_labels", {"weight": 0}),
     ],
-    ids=lambda part: part.name,
+    ids=lambda component: component.name,
 )
 def test_at_its_neutral_value_a_method_is_continual(tmp_path, corpora, neutral):
     found, plain = (
-        final_weights(runs_of(tmp_path / str(n), Recipe((part,)), corpora))
-        for n, part in enumerate([neutral, Part("continual")])
+        final_weights(runs_of(tmp_path / str(n), MethodConfig((component,)), corpora))
+        for n, component in enumerate([neutral, Component("continual")])
     )
     torch.testing.assert_close(found, plain, atol=0, rtol=0)
 

@@ -11,8 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import stats
 
+from plmflow.copep.plan import CopepPlan
 from plmflow.core.errors import InputError
 from plmflow.corpus.manifest import Corpus
+from plmflow.corpus.plan import CorpusPlan
 from plmflow.corpus.stream import CorpusStream
 from plmflow.training.metrics import read_metrics
 from plmflow.training.run import Run
@@ -45,7 +47,7 @@ def prepared(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(study.path)
         for year in PRESENT:
-            build(current_plan().searches[year])
+            build(current_plan().of(CorpusPlan).searches[year])
         del os.environ["PLMFLOW_STUDY"]
     return study
 
@@ -105,14 +107,14 @@ def test_every_method_survives_kills_and_the_first_task_is_trained_once(study, t
 def test_the_baselines_draw_what_they_should(study):
     plan = current_plan()
     for method, expected in {"joint": range(40), "first_year": range(24), "gradient_ascent": range(4, 8)}.items():
-        corpus = [*plan.results["3", method].validations[0].run.corpora.values()][-1]
+        corpus = [*plan.of(CopepPlan).results["3", method].validations[0].run.corpora.values()][-1]
         build(corpus)
         assert weights_in(corpus.folder()) == dict.fromkeys(expected, 1)
-    assert plan.results["3", "first_year"].validations[0].run.phase.steps.stop == 10
+    assert plan.of(CopepPlan).results["3", "first_year"].validations[0].run.phase.steps.stop == 10
 
 
 def test_replays_draws_follow_multiplicity(study):
-    corpus = current_plan().results["4", "replay"].validations[0].run.corpora[1]
+    corpus = current_plan().of(CopepPlan).results["4", "replay"].validations[0].run.corpora[1]
     build(corpus)
     multiplicity = Counter(number for year in "123" for number in PRESENT[year])
     # One short batch from each of many seeds: a long stream visits every record in turn, and could not fail.
@@ -126,7 +128,7 @@ def test_replays_draws_follow_multiplicity(study):
 
 def test_a_users_record_weights_are_those_of_her_function(study):
     assert all(len(code.splitlines()) < 40 for code in EXAMPLES.values()) and len(EXAMPLES) == 2
-    corpus = current_plan().results["4", "recency"].validations[0].run.corpora[1]
+    corpus = current_plan().of(CopepPlan).results["4", "recency"].validations[0].run.corpora[1]
     build(corpus)
     expected = Counter()
     for age, year in enumerate("321"):
@@ -139,7 +141,7 @@ def test_a_users_record_weights_are_those_of_her_function(study):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_a_change_of_code_retrains_and_a_change_of_comments_does_not(study, name):
     def runs():
-        jobs = with_needs(current_plan().results["2", name])
+        jobs = with_needs(current_plan().of(CopepPlan).results["2", name])
         return {(job.label, job.key) for job in jobs if job.rule in ("stable", "decay")}
 
     before, file = runs(), study.path / f"{name}.py"
@@ -234,7 +236,7 @@ def test_tuned_methods_share_runs_only_if_they_spend_alike(study):
     tuned = {"like": "replay", "tuned": True}
     study.configure(methods={"a": tuned, "b": tuned | {"weight": 0.9}, "c": tuned | {"compute_matched": True}})
     plan = current_plan()
-    a, b, c = (plan.results["3", name].validations[0].run for name in "abc")
+    a, b, c = (plan.of(CopepPlan).results["3", name].validations[0].run for name in "abc")
     assert a is b is not c
 
 
@@ -252,10 +254,14 @@ def test_an_intersection_with_a_dataset(study):
     large = {"layers": 2, "width": 8, "heads": 2, "intermediate_size": 12, "max_length": 32}
     study.configure(intersections={"years": [0, 1, 3], "large_pair": [0, 3], "large_model": large})
     plan = current_plan()
-    assert [job.path.stem for job in plan.intersections] == ["0-0", "0-1", "0-3", "1-1", "1-3", "3-3"]
-    assert plan.intersections[-1].validations == plan.results["3", "single_year"].validations
+    assert [job.path.stem for job in plan.of(CopepPlan).intersections] == ["0-0", "0-1", "0-3", "1-1", "1-3", "3-3"]
+    assert (
+        plan.of(CopepPlan).intersections[-1].validations == plan.of(CopepPlan).results["3", "single_year"].validations
+    )
     build("results/large_model/0-3.json")
-    assert weights_in(plan.intersections[2].validations[0].run.corpora[0].folder()) == dict.fromkeys([0, 1, 8, 9], 1)
+    assert weights_in(plan.of(CopepPlan).intersections[2].validations[0].run.corpora[0].folder()) == dict.fromkeys(
+        [0, 1, 8, 9], 1
+    )
     assert study.json("results/large_model/0-3.json")["provenance"]["settings"]["model"]["layers"] == 2
 
 

@@ -7,12 +7,12 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from plmflow.core.config import ModelConfig
 from plmflow.core.errors import InputError, PlmflowError
 from plmflow.corpus.masking import crop_and_mask
-from plmflow.models.alphabet import ALPHABETS
 from plmflow.models.amplify import RmsNorm
+from plmflow.models.architectures import ARCHITECTURES
 from plmflow.models.checkpoint import build_model, load_checkpoint, save_checkpoint
+from plmflow.models.config import ModelConfig
 from plmflow.models.files import locate
 from plmflow.models.packing import Packed
 from plmflow.sources.records import normalise
@@ -125,7 +125,7 @@ def test_our_esm2_checkpoint_opens_in_transformers(tmp_path):
 )
 def test_every_residue_is_one_token_in_each_vocabulary(architecture, expected):
     sequences, keys = pa.array([normalise("mkJJUOBZX*")]), np.zeros(1, np.uint64)
-    assert crop_and_mask(sequences, keys, ALPHABETS[architecture], 99, 0).tokens.tolist() == expected
+    assert crop_and_mask(sequences, keys, ARCHITECTURES[architecture].alphabet, 99, 0).tokens.tolist() == expected
 
 
 def test_normalisation_survives_half_precision():

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from plmflow.core.config import SourcesConfig
 from plmflow.core.errors import InputError, PlmflowError
+from plmflow.sources.config import SourcesConfig
 from plmflow.sources.fetch import fetch_file, fetch_release
 from plmflow.sources.transfer import Client
 from plmflow.sources.uniprot import look_up

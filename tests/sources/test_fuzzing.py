@@ -11,9 +11,9 @@ from collections import Counter
 
 import pytest
 
-from plmflow.core.config import SourcesConfig
 from plmflow.core.errors import InputError
 from plmflow.sources import containers
+from plmflow.sources.config import SourcesConfig
 from plmflow.sources.expectations import read_note
 from plmflow.sources.transfer import Client, RemoteFile
 from plmflow.sources.uniprot import look_up

@@ -3,11 +3,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.config import SplitSettings
 from plmflow.homology.cascade import Cascade
 from plmflow.sources.expectations import Expectations
 from plmflow.splits.choose import choose
 from plmflow.splits.collection import Collection
+from plmflow.splits.config import SplitSettings
 from plmflow.splits.filter import filter_shards, shard_files
 from plmflow.splits.homologs import homologs_among, local_identities, removed_homologs
 from plmflow.splits.split import Split

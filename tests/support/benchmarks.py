@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from plmflow.core.config import ModelConfig
 from plmflow.core.errors import PlmflowError
 from plmflow.demo.benchmarks.suite import write_benchmarks
 from plmflow.demo.history import Simulator
 from plmflow.models.checkpoint import build_model, save_checkpoint
+from plmflow.models.config import ModelConfig
 from plmflow.models.files import locate
 
 from support.reference_amplify import reference_logits

@@ -4,12 +4,13 @@ import numpy as np
 import pyarrow as pa
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.config import ModelConfig, TrainingConfig
 from plmflow.corpus.masking import crop_and_mask
 from plmflow.models.checkpoint import build_model
+from plmflow.models.config import ModelConfig
 from plmflow.training import fast_path
+from plmflow.training.config import TrainingConfig
 from plmflow.training.device import claim_device, has_bf16
-from plmflow.training.learner import Learner
+from plmflow.training.mlm_step import MlmStep
 from plmflow.training.ranks import Rank
 
 
@@ -27,15 +28,15 @@ def train_briefly(gpus, architecture, restart_at=None, bf16_on_cpu=False, **sett
     for step in range(30):
         if step in (0, restart_at):
             model = small_model(architecture)
-            learner = Learner(model, config, device, Rank())
+            mlm_step = MlmStep(model, config, device, Rank())
             model.blocks[-1].get_submodule(
                 "wo" if architecture == "amplify" else "attention_out"
             ).register_forward_hook(lambda _, inputs, __: dtypes.add(inputs[0].dtype))
             if state:
-                learner.engine.restore(state)
+                mlm_step.engine.restore(state)
         batch = crop_and_mask(sequences, np.arange(16, dtype=np.uint64) + 16 * step, model.alphabet, 64, 0.15)
-        losses.append(learner.accumulate([batch], [1.0]).item())
+        losses.append(mlm_step.accumulate([batch], [1.0]).item())
         # At four times this rate ESM-2 has a loss spike, where runs that differ only in rounding part company.
-        learner.engine.step(5e-4)
-        state = learner.engine.state(step + 1)
+        mlm_step.engine.step(5e-4)
+        state = mlm_step.engine.state(step + 1)
     return losses, (model.kernels.is_flash, model.kernels.is_compiled, dtypes)

@@ -8,12 +8,11 @@ import sys
 from pathlib import Path
 
 from plmflow.core.allocation import Allocation
-from plmflow.jobs.training.launch import Order
-from plmflow.jobs.training.rank import train_as_rank
-from plmflow.methods.recipe import Lesson, Part, Recipe
+from plmflow.methods.config import Component, MethodConfig, Objective
 from plmflow.training.phase import Phase
+from plmflow.training.process import train_as_rank
 from plmflow.training.ranks import Rank
-from plmflow.training.run import LossTerm, Run
+from plmflow.training.run import LaunchSpec, LossTerm, Run
 from plmflow.training.stopping import StopRequests
 
 from support.corpora import corpus_of
@@ -43,16 +42,17 @@ class Anchored(Method):
 """
 
 RECIPES = {
-    "continual": Recipe(),
-    "replay": Recipe((Part("replay", {"weight": 0.3}),)),
-    "shrink_perturb": Recipe((Part("shrink_perturb", {"shrink": 0.4, "noise": 0.7}),)),
-    "hare_tortoise": Recipe((Part("hare_tortoise", {"momentum": 0.8, "reset_steps": 3}),)),
-    "gradient_ascent": Recipe((Part("gradient_ascent", {"weight": 0.2}),)),
-    "random_labels": Recipe((Part("random_labels", {"weight": 0.6}),)),
-    "distil": Recipe((Part("distil.py", {"strength": 50}, EXAMPLES["distil"]),)),
-    "anchored": Recipe((Part("anchored.py", {}, ANCHORED),)),
-    "combined": Recipe(
-        (Part("replay", {"weight": 0.3}), Part("shrink_perturb", {"shrink": 0.4, "noise": 0.7})), compute_matched=True
+    "continual": MethodConfig(),
+    "replay": MethodConfig((Component("replay", {"weight": 0.3}),)),
+    "shrink_perturb": MethodConfig((Component("shrink_perturb", {"shrink": 0.4, "noise": 0.7}),)),
+    "hare_tortoise": MethodConfig((Component("hare_tortoise", {"momentum": 0.8, "reset_steps": 3}),)),
+    "gradient_ascent": MethodConfig((Component("gradient_ascent", {"weight": 0.2}),)),
+    "random_labels": MethodConfig((Component("random_labels", {"weight": 0.6}),)),
+    "distil": MethodConfig((Component("distil.py", {"strength": 50}, EXAMPLES["distil"]),)),
+    "anchored": MethodConfig((Component("anchored.py", {}, ANCHORED),)),
+    "combined": MethodConfig(
+        (Component("replay", {"weight": 0.3}), Component("shrink_perturb", {"shrink": 0.4, "noise": 0.7})),
+        compute_matched=True,
     ),
 }
 
@@ -62,34 +62,36 @@ def make_corpora(folder):
     return {name: corpus_of(folder / name, {protein(f"{name}{n}", 15 + n): 1 for n in range(12)}) for name in names}
 
 
-def runs_of(root, recipe, corpora, **changes):
+def runs_of(root, method_config, corpora, **changes):
     """Two steps of a first task, then two of a second and one of its decay."""
     training, runs = TRAINING.model_copy(update={"steps": 3, "decay_steps": 1, **changes}), []
     for kind, task in (("stable", 0), ("stable", 1), ("decay", 1)):
-        lesson = Lesson(recipe, is_first=task == 0)
-        terms = [LossTerm(corpora[t.draws_from], t.weight, t.draws_from, i) for i, (_, t) in enumerate(lesson.terms())]
+        objective = Objective(method_config, is_first=task == 0)
+        terms = [
+            LossTerm(corpora[t.draws_from], t.weight, t.draws_from, i) for i, (_, t) in enumerate(objective.terms())
+        ]
         parent = runs[-1].folder if runs else None
         runs.append(
-            Run(root, Phase(kind, task, 3, MODEL, training), [t for t in terms if t.weight], parent, None, lesson)
+            Run(root, Phase(kind, task, 3, MODEL, training), [t for t in terms if t.weight], parent, None, objective)
         )
     return runs
 
 
 def be_one_of_two_ranks(folder, number):
     rank, corpora = Rank(int(number), 2, int(number), Path(folder, "meeting")), make_corpora(Path(folder))
-    for stage, (name, recipe) in enumerate(RECIPES.items()):
+    for stage, (name, method_config) in enumerate(RECIPES.items()):
         root = Path(folder, name)
         root.mkdir(exist_ok=True)
-        for run in runs_of(root, recipe, corpora, zero_stage=2 - stage // 7, micro_batch_tokens=30):
-            order = Order(run, Allocation(), None, None, None, "plmflow.jobs.training.rank:pretraining", None)
-            train_as_rank(order, StopRequests(None), rank)
+        for run in runs_of(root, method_config, corpora, zero_stage=2 - stage // 7, micro_batch_tokens=30):
+            launch = LaunchSpec(run, Allocation(), None, None, None, "plmflow.training.process:pretraining", None)
+            train_as_rank(launch, StopRequests(None), rank)
 
 
 def build_with_kills(*targets):
     """Each run dies by SIGKILL before its first step is taken, and again before its second."""
     os.environ["DS_ACCELERATOR"] = "cpu"
     # Once, for all the children.
-    for module in ("deepspeed", "torch._dynamo", "pandas", "plmflow.jobs.data.corpus"):
+    for module in ("deepspeed", "torch._dynamo", "pandas", "plmflow.corpus.jobs"):
         importlib.import_module(module)
 
     def learning_rate(run, step):

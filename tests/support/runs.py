@@ -7,12 +7,13 @@ import torch
 from safetensors.torch import load_file
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.config import ModelConfig, TrainingConfig
 from plmflow.corpus.masking import crop_and_mask
 from plmflow.corpus.stream import CorpusStream
-from plmflow.jobs.training.launch import train
-from plmflow.models.alphabet import AMPLIFY
 from plmflow.models.amplify import Amplify
+from plmflow.models.architectures import AMPLIFY
+from plmflow.models.config import ModelConfig
+from plmflow.training.config import TrainingConfig
+from plmflow.training.launch import train
 from plmflow.training.phase import Phase
 from plmflow.training.run import LossTerm, Run
 

@@ -13,11 +13,9 @@ import yaml
 
 from plmflow.cli.main import main
 from plmflow.core.allocation import Allocation
-from plmflow.dag.freshness import Freshness
-from plmflow.dag.plan import Plan
-from plmflow.dag.study import Study
-from plmflow.dag.upkeep import commit_to
-from plmflow.jobs.dispatch import run_job
+from plmflow.pipeline.entry import run_job
+from plmflow.pipeline.freshness import Freshness, commit_to
+from plmflow.study import load_plan
 
 from support.data import fasta, protein
 
@@ -99,7 +97,7 @@ class Workdir:
 
 
 def current_plan():
-    return Plan(Study.load())
+    return load_plan()
 
 
 def build(job_or_target):

@@ -13,13 +13,13 @@ import pytest
 import torch
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.contracts import RECORDS
+from plmflow.core.arrow import RECORDS
 from plmflow.core.messages import show_messages
 from plmflow.corpus.validation_set import ValidationSet
-from plmflow.evaluation.validation import validate
-from plmflow.jobs.training.launch import train
 from plmflow.models.checkpoint import load_checkpoint
+from plmflow.training.launch import train
 from plmflow.training.state import State
+from plmflow.training.validation import validate
 
 from support.data import protein
 from support.runs import assert_equal_to_the_plain_loop, make_terms, metrics_of, two_tasks
@@ -30,7 +30,7 @@ TWO_RANKS = Allocation(threads=2, cpu_ranks=2)
 # Imports once, then trains in a child for each line of input, so that a restart takes no time.
 RESTARTER = """
 import os, pickle, sys
-import deepspeed, torch._dynamo, plmflow.jobs.training.rank
+import deepspeed, torch._dynamo, plmflow.training.process
 from plmflow.core.errors import exit_status_of
 from plmflow.jobs.training.launch import train
 run, allocation = pickle.loads(bytes.fromhex(sys.argv[1]))
@@ -138,7 +138,7 @@ def test_two_jobs_never_write_one_run(tmp_path, terms):
 # runs out of memory on any pass of over 30 tokens.
 UNLIKE_RANKS = """
 import sys
-if "plmflow.jobs.training.worker" in sys.orig_argv:
+if "plmflow.training.worker" in sys.orig_argv:
     import torch
     from plmflow.models.encoder import Encoder
     is_odd_one, forward = sys.orig_argv[-1] == "1", Encoder.forward

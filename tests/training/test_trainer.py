@@ -10,13 +10,13 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.config import TrainingConfig
 from plmflow.core.errors import PlmflowError
 from plmflow.corpus.stream import CorpusStream
-from plmflow.jobs.training.launch import train
 from plmflow.models.encoder import Encoder
 from plmflow.training.batches import batch_size_of
+from plmflow.training.config import TrainingConfig
 from plmflow.training.engine import Engine
+from plmflow.training.launch import train
 from plmflow.training.metrics import read_metrics
 from plmflow.training.phase import Phase
 from plmflow.training.ranks import Rank, _own_address

@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 
-from plmflow.dag.descriptions import describe
-from plmflow.oversight.pending import jobs_named, still_needed
+from plmflow.copep.plan import CopepPlan
+from plmflow.pipeline.freshness import still_needed
+from plmflow.pipeline.targets import jobs_named
 
 from support.data import fasta, protein, read_pairs
 from support.oracle import Oracle
@@ -156,7 +157,7 @@ def test_a_corpus_rebuilt_for_a_new_run_does_not_wake_the_runs_that_read_it(demo
     for name, weight in {"a": 0.1, "b": 0.2}.items() if keeps_records else [("a", 0.1)]:
         plmflow(capfd, "gc", "--delete")
         demo.configure(methods={name: {"like": "replay", "weight": weight}})
-        job = current_plan().results["2022", name].validations[0].run.parent
+        job = current_plan().of(CopepPlan).results["2022", name].validations[0].run.parent
         planned = demo.planned(*finished, job.output)
         assert planned == [
             "build the corpus 'novel' of 2022",
@@ -172,7 +173,7 @@ def test_a_corpus_rebuilt_for_a_new_run_does_not_wake_the_runs_that_read_it(demo
 
 def test_a_deleted_run_that_nothing_needs_is_not_trained_again_after_gc(demo, monkeypatch, capfd):
     monkeypatch.chdir(demo.path)
-    shutil.rmtree(current_plan().results["2022", "replay"].validations[0].run.parent.folder())
+    shutil.rmtree(current_plan().of(CopepPlan).results["2022", "replay"].validations[0].run.parent.folder())
     plmflow(capfd, "gc", "--delete")
     assert demo.planned(RESULT) == []
 
@@ -181,6 +182,4 @@ def test_plan_lists_the_jobs_that_snakemake_would_run(demo, monkeypatch):
     monkeypatch.chdir(demo.path)
     demo.add_release("2025", release="2025_03")
     plan, targets = current_plan(), ["results/copep/2025/replay.json", "results/figures/copep/fig2.png", "ledger"]
-    assert sorted(describe(plan, job) for job in still_needed(plan, jobs_named(plan, targets))) == demo.planned(
-        *targets
-    )
+    assert sorted(plan.describe(job) for job in still_needed(plan, jobs_named(plan, targets))) == demo.planned(*targets)

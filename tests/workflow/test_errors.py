@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from plmflow.corpus.plan import CorpusPlan
+
 from support.data import CHECKOUT, protein
 from support.workdir import Workdir, current_plan, with_needs
 
@@ -65,7 +67,7 @@ def test_a_missing_program(study, tmp_path):
     for program in ("bash", "which"):
         (tmp_path / "bin" / program).symlink_to(shutil.which(program))
     snakemake = Path(sys.executable).with_name("snakemake")
-    search = current_plan().searches["2020"].output
+    search = current_plan().of(CorpusPlan).searches["2020"].output
     ending = message_of(study.run(snakemake, search, status=1, env={"PATH": str(tmp_path / "bin")}))[-6:]
     assert any("mmseqs: this program is not on PATH. Run 'make install'" in line for line in ending)
 

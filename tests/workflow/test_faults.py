@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+from plmflow.ledger.plan import LedgerPlan
+
 from support.data import fasta, protein
 from support.oracle import Oracle
 from support.server import Server
@@ -63,7 +65,7 @@ def assert_the_rerun_is_right(workdir, capfd):
 
 def test_a_download_killed_midway_resumes(workdir, served, capfd):
     served.faults["2.fa.gz"] = ["stall"]
-    with subprocess.Popen(job_command(current_plan().layers["2"].download)) as job:
+    with subprocess.Popen(job_command(current_plan().of(LedgerPlan).layers["2"].download)) as job:
         assert served.stalling.wait(60)
         wait_until(lambda: any(path.stat().st_size for path in workdir.path.glob("resources/**/*.partial")))
         job.kill()
@@ -72,7 +74,7 @@ def test_a_download_killed_midway_resumes(workdir, served, capfd):
 
 
 def test_ingestion_killed_at_every_stage_leaves_no_partial_layer(workdir, served, capfd):
-    layer = current_plan().layers["2"]
+    layer = current_plan().of(LedgerPlan).layers["2"]
     build(layer.download)
     # The 256 buckets are removed between the third write and the manifest.
     for writes in (2, 3, 130, 259, 260, 261, 262, 263, 264):
@@ -89,7 +91,11 @@ def test_ingestion_killed_at_every_stage_leaves_no_partial_layer(workdir, served
 )
 def test_a_full_disk_gives_a_clear_error(workdir, served, capfd, stage, limit):
     plan = current_plan()
-    job = {"download": plan.layers["2"].download, "ingest": plan.layers["2"], "summary": plan.job_for(SUMMARY)}[stage]
+    job = {
+        "download": plan.of(LedgerPlan).layers["2"].download,
+        "ingest": plan.of(LedgerPlan).layers["2"],
+        "summary": plan.job_for(SUMMARY),
+    }[stage]
     for need in job.needs:
         build(need)
     done = subprocess.run(

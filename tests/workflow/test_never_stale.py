@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from plmflow.ledger.plan import LedgerPlan
+
 from support.benchmarks import simulated
 from support.data import fasta, protein
 from support.studies import RESULT, SUMMARY, built, kill_during, new_study
@@ -155,7 +157,7 @@ def test_an_empty_setting_or_config_is_not_silently_the_papers(study):
 
 
 def test_a_deleted_layer_is_rebuilt_by_the_command_that_is_advised(study):
-    shutil.rmtree(current_plan().layers["1"].folder())
+    shutil.rmtree(current_plan().of(LedgerPlan).layers["1"].folder())
     advice = study.run("plmflow", "export", "--year", 2, "--set", "release", status=2).stderr
     study.snakemake(advice.partition("Run: snakemake ")[2].strip())
     assert ">p2" in study.run("plmflow", "export", "--year", 2, "--set", "release").stdout

@@ -7,7 +7,7 @@ from contextlib import chdir
 
 import pytest
 
-from plmflow.dag.freshness import Freshness, is_training
+from plmflow.pipeline.freshness import Freshness
 
 from support.studies import built, kill_during, new_study, records
 from support.workdir import current_plan
@@ -91,7 +91,7 @@ class Player:
         with chdir(self.study.path):
             plan = current_plan()
             is_done = Freshness(plan).is_done
-            logs = [self.study.path / job.log for job in plan.jobs.values() if is_training(job) and is_done(job)]
+            logs = [self.study.path / job.log for job in plan.jobs.values() if job.trains and is_done(job)]
         manifests = list(self.study.path.glob("results/store/runs/*/run.json"))
 
         def state():

@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from plmflow.corpus.plan import CorpusPlan
 from plmflow.training.files import saved_step_in
 
 from support.data import protein
@@ -76,7 +77,7 @@ def test_a_two_node_job_that_runs_out_of_time_completes_by_itself(workdir, slurm
     # are slowed down, to be sure that it cannot finish.
     (workdir.path / "sitecustomize.py").write_text(
         "import os, sys, time\n"
-        "if 'plmflow.jobs.training.worker' in sys.orig_argv and not os.path.exists(os.environ['SLOW_UNLESS']):\n"
+        "if 'plmflow.training.worker' in sys.orig_argv and not os.path.exists(os.environ['SLOW_UNLESS']):\n"
         "    import plmflow.training.phase as module\n"
         "    rate = module.Phase.learning_rate\n"
         "    module.Phase.learning_rate = lambda *arguments: time.sleep(1) or rate(*arguments)\n"
@@ -187,7 +188,7 @@ def test_a_search_that_outlasts_its_limit_carries_on_by_itself(workdir, slurm):
     prepare(workdir, 3, "set-resources:\n  decontaminate: {runtime: 1}\n")
     profile = workdir.path / "slurm/config.yaml"
     profile.write_text(profile.read_text().replace("slurm-pass-command-as-script: true", ""))
-    search = current_plan().searches["1"]
+    search = current_plan().of(CorpusPlan).searches["1"]
     shutil.rmtree(search.folder())
     env = slurm | {"PYTHONPATH": str(workdir.path)}
     inside = ["sbatch", "--wait", "--mem=1000", "--output=outer.log", "--wrap"]

@@ -1,279 +1,35 @@
-# In: the ledger, test sets and checkpoints. Out: results/exposure/.
+# Exposure: when each test protein, or a relative of it, entered the ledger. These rules need no model.
 
-EXPOSURE_SET = plmflow.for_rule("exposure_set")
+job("exposure_set", reads=["download", "benchmark_data", "ingest"], writes="results/store/exposure/")
+job("exposure_search", reads=["exposure_set", "ingest"], writes="results/store/hits/")
+job("exposure_tally", reads=["exposure_search", "ingest", "decontaminate"], writes="results/store/exposure/")
+job("exposure_table", reads=["exposure_set", "exposure_tally"], writes="results/exposure/{name}.parquet")
+job("exposure_timeline", reads=["exposure_set", "exposure_search"], writes="results/exposure/timeline.json")
 
+# These relate a checkpoint's scores to what it could have been trained on.
+RELATED = ["exposure_set", "exposure_tally", "choose", "decay", "exposure_losses", *BENCHMARKS]
 
-rule exposure_set:
-    """List a test set's proteins."""
-    input:
-        EXPOSURE_SET.inputs,
-    output:
-        EXPOSURE_SET.output,
-    log:
-        EXPOSURE_SET.log,
-    conda:
-        PROGRAMS
-    threads: EXPOSURE_SET.threads
-    resources:
-        **EXPOSURE_SET.resources,
-    params:
-        **EXPOSURE_SET.params,
-    message:
-        "{params.does}"
-    shell:
-        JOB
+job("exposure_losses", reads=["decay", "exposure_set", "temporal_set"], writes="results/store/exposure/")
+job("exposure_scores", reads=RELATED, writes="results/exposure/scores/{year}/{method}.json")
+job("exposure_jump", reads=RELATED, writes="results/exposure/jumps/{year}/{method}.json")
 
-
-EXPOSURE_SEARCH = plmflow.for_rule("exposure_search")
-
-
-rule exposure_search:
-    """Search a layer's new sequences for relatives of a test set."""
-    input:
-        EXPOSURE_SEARCH.inputs,
-    output:
-        EXPOSURE_SEARCH.output,
-    log:
-        EXPOSURE_SEARCH.log,
-    conda:
-        PROGRAMS
-    threads: EXPOSURE_SEARCH.threads
-    resources:
-        **EXPOSURE_SEARCH.resources,
-    params:
-        **EXPOSURE_SEARCH.params,
-    message:
-        "{params.does}"
-    shell:
-        JOB
-
-
-EXPOSURE_TALLY = plmflow.for_rule("exposure_tally")
-
-
-rule exposure_tally:
-    """Count each protein's relatives by their closeness and their past."""
-    input:
-        EXPOSURE_TALLY.inputs,
-    output:
-        EXPOSURE_TALLY.output,
-    log:
-        EXPOSURE_TALLY.log,
-    conda:
-        PROGRAMS
-    threads: EXPOSURE_TALLY.threads
-    resources:
-        **EXPOSURE_TALLY.resources,
-    params:
-        **EXPOSURE_TALLY.params,
-    message:
-        "{params.does}"
-    shell:
-        JOB
-
-
-EXPOSURE_TABLE = plmflow.for_rule("exposure_table", "results/exposure/{name}.parquet")
-
-
-rule exposure_table:
-    """Each protein's relatives in each release, and in each method's training."""
-    input:
-        EXPOSURE_TABLE.inputs,
-    output:
-        EXPOSURE_TABLE.output,
-    log:
-        EXPOSURE_TABLE.log,
-    conda:
-        PROGRAMS
-    threads: EXPOSURE_TABLE.threads
-    resources:
-        **EXPOSURE_TABLE.resources,
-    params:
-        **EXPOSURE_TABLE.params,
-    message:
-        "{params.does}"
-    shell:
-        JOB
-
-
-EXPOSURE_TIMELINE = plmflow.for_rule("exposure_timeline", "results/exposure/timeline.json")
-
-
-rule exposure_timeline:
-    """How many of each test set's proteins had a relative by each year."""
-    input:
-        EXPOSURE_TIMELINE.inputs,
-    output:
-        EXPOSURE_TIMELINE.output,
-    log:
-        EXPOSURE_TIMELINE.log,
-    conda:
-        PROGRAMS
-    threads: EXPOSURE_TIMELINE.threads
-    resources:
-        **EXPOSURE_TIMELINE.resources,
-    params:
-        **EXPOSURE_TIMELINE.params,
-    message:
-        "{params.does}"
-    shell:
-        JOB
-
-
-EXPOSURE_LOSSES = plmflow.for_rule("exposure_losses")
-
-
-rule exposure_losses:
-    """A checkpoint's loss on each protein of a test set."""
-    input:
-        EXPOSURE_LOSSES.inputs,
-    output:
-        EXPOSURE_LOSSES.output,
-    log:
-        EXPOSURE_LOSSES.log,
-    conda:
-        PROGRAMS
-    threads: EXPOSURE_LOSSES.threads
-    resources:
-        **EXPOSURE_LOSSES.resources,
-    params:
-        **EXPOSURE_LOSSES.params,
-    message:
-        "{params.does}"
-    shell:
-        JOB
-
-
-EXPOSURE_SCORES = plmflow.for_rule("exposure_scores", "results/exposure/scores/{year}/{method}.json")
-
-
-rule exposure_scores:
-    """A checkpoint's scores, by how close its training could come to each protein."""
-    input:
-        EXPOSURE_SCORES.inputs,
-    output:
-        EXPOSURE_SCORES.output,
-    log:
-        EXPOSURE_SCORES.log,
-    conda:
-        PROGRAMS
-    threads: EXPOSURE_SCORES.threads
-    resources:
-        **EXPOSURE_SCORES.resources,
-    params:
-        **EXPOSURE_SCORES.params,
-    message:
-        "{params.does}"
-    shell:
-        JOB
-
-
-EXPOSURE_JUMP = plmflow.for_rule("exposure_jump", "results/exposure/jumps/{year}/{method}.json")
-
-
-rule exposure_jump:
-    """A year's change on ProteinGym, where close relatives were gained and elsewhere."""
-    input:
-        EXPOSURE_JUMP.inputs,
-    output:
-        EXPOSURE_JUMP.output,
-    log:
-        EXPOSURE_JUMP.log,
-    localrule: True
-    conda:
-        PROGRAMS
-    threads: EXPOSURE_JUMP.threads
-    resources:
-        **EXPOSURE_JUMP.resources,
-    params:
-        **EXPOSURE_JUMP.params,
-    message:
-        "{params.does}"
-    shell:
-        JOB
-
-
-TEMPORAL_SET = plmflow.for_rule("temporal_set")
-
-
-rule temporal_set:
-    """Keep the later proteins that had no relative up to a year."""
-    input:
-        TEMPORAL_SET.inputs,
-    output:
-        TEMPORAL_SET.output,
-    log:
-        TEMPORAL_SET.log,
-    conda:
-        PROGRAMS
-    threads: TEMPORAL_SET.threads
-    resources:
-        **TEMPORAL_SET.resources,
-    params:
-        **TEMPORAL_SET.params,
-    message:
-        "{params.does}"
-    shell:
-        JOB
-
-
-TEMPORAL_FASTA = plmflow.for_rule("temporal_fasta", "results/exposure/temporal/{year}.fasta")
-
-
-rule temporal_fasta:
-    """Write a year's temporal test set."""
-    input:
-        TEMPORAL_FASTA.inputs,
-    output:
-        TEMPORAL_FASTA.output,
-    log:
-        TEMPORAL_FASTA.log,
-    localrule: True
-    conda:
-        PROGRAMS
-    threads: TEMPORAL_FASTA.threads
-    resources:
-        **TEMPORAL_FASTA.resources,
-    params:
-        **TEMPORAL_FASTA.params,
-    message:
-        "{params.does}"
-    shell:
-        JOB
-
-
-TEMPORAL_SCORE = plmflow.for_rule("temporal_score", "results/exposure/temporal/{year}/{method}.json")
-
-
-rule temporal_score:
-    """A checkpoint's perplexity on its year's temporal test set."""
-    input:
-        TEMPORAL_SCORE.inputs,
-    output:
-        TEMPORAL_SCORE.output,
-    log:
-        TEMPORAL_SCORE.log,
-    localrule: True
-    conda:
-        PROGRAMS
-    threads: TEMPORAL_SCORE.threads
-    resources:
-        **TEMPORAL_SCORE.resources,
-    params:
-        **TEMPORAL_SCORE.params,
-    message:
-        "{params.does}"
-    shell:
-        JOB
+# A year's temporal test set holds later proteins that had no relative by then.
+job("temporal_set", reads=["exposure_set", "exposure_search"], writes="results/store/exposure/")
+job("temporal_fasta", reads=["temporal_set"], writes="results/exposure/temporal/{year}.fasta")
+job(
+    "temporal_score",
+    reads=["temporal_set", "temporal_fasta", "decay", "exposure_losses"],
+    writes="results/exposure/temporal/{year}/{method}.json",
+)
 
 
 rule exposure:
-    """The timeline, and a table for each of its test sets. Nothing is trained."""
+    """Build the timeline, and a table for each of its test sets. Nothing is trained."""
     input:
         plmflow.group("exposure"),
 
 
 rule exposure_effects:
-    """Every compared checkpoint's scores by exposure, and each year's test for a jump."""
+    """Build every compared checkpoint's scores by exposure, and each year's test for a jump."""
     input:
         plmflow.group("exposure_effects"),

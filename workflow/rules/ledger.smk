@@ -1,78 +1,18 @@
-# In: verified files. Out: a layer for each release and dataset, and its summary.json.
+# The ledger: each release, and each dataset beside them, becomes a layer that stores only its new sequences.
 
-INGEST = plmflow.for_rule("ingest")
+job("download", reads=[], writes="resources/downloads/", connections=1)
+job("ingest", reads=["download", "ingest"], writes="results/store/layers/")
+job("summary", reads=["ingest"], writes="results/ledger/{year}/summary.json")
+job("dataset_summary", reads=["ingest"], writes="results/datasets/{name}/summary.json", like="summary")
 
 
-rule ingest:
-    """Stream a source into an immutable layer."""
+rule downloads:
+    """Fetch every source, and do nothing else."""
     input:
-        INGEST.inputs,
-    output:
-        INGEST.output,
-    log:
-        INGEST.log,
-    conda:
-        PROGRAMS
-    threads: INGEST.threads
-    resources:
-        **INGEST.resources,
-    params:
-        **INGEST.params,
-    message:
-        "{params.does}"
-    shell:
-        JOB
-
-
-SUMMARY = plmflow.for_rule("summary", "results/ledger/{year}/summary.json")
-
-
-rule summary:
-    """Count the sets of a release."""
-    input:
-        SUMMARY.inputs,
-    output:
-        SUMMARY.output,
-    log:
-        SUMMARY.log,
-    conda:
-        PROGRAMS
-    threads: SUMMARY.threads
-    resources:
-        **SUMMARY.resources,
-    params:
-        **SUMMARY.params,
-    message:
-        "{params.does}"
-    shell:
-        JOB
-
-
-DATASET_SUMMARY = plmflow.for_rule("summary", "results/datasets/{name}/summary.json")
-
-
-rule dataset_summary:
-    """Count the records of a dataset."""
-    input:
-        DATASET_SUMMARY.inputs,
-    output:
-        DATASET_SUMMARY.output,
-    log:
-        DATASET_SUMMARY.log,
-    conda:
-        PROGRAMS
-    threads: DATASET_SUMMARY.threads
-    resources:
-        **DATASET_SUMMARY.resources,
-    params:
-        **DATASET_SUMMARY.params,
-    message:
-        "{params.does}"
-    shell:
-        JOB
+        plmflow.group("downloads"),
 
 
 rule ledger:
-    """Every layer and its summary."""
+    """Build every layer and its summary."""
     input:
         plmflow.group("ledger"),

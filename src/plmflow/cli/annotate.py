@@ -12,9 +12,9 @@ from plmflow.cli.tables import print_table, write_rows
 from plmflow.core.atomic import replacing
 from plmflow.core.errors import InputError
 from plmflow.core.messages import Progress
-from plmflow.domains.annotator import Annotator, Reading
-from plmflow.domains.search import MAX_LENGTH
-from plmflow.domains.states import Family
+from plmflow.leakage.domains.annotator import Annotator, Reading
+from plmflow.leakage.domains.search import MAX_LENGTH
+from plmflow.leakage.domains.states import Family
 from plmflow.sources.reader import SourceReader
 from plmflow.training.device import claim_device, with_any_gpu
 

@@ -6,9 +6,9 @@ from argparse import Namespace
 
 from plmflow.cli.flags import allocation_from, settings_from
 from plmflow.cli.tables import write_rows
-from plmflow.core.config import HomologyConfig
 from plmflow.core.errors import until_the_reader_stops
 from plmflow.homology.cascade import Cascade
+from plmflow.homology.config import HomologyConfig
 from plmflow.sources.reader import SourceReader
 from plmflow.splits.audit import cross_matches, in_blocks
 from plmflow.splits.report import criterion

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 
 from plmflow.cli.tables import print_findings
 from plmflow.core import paths
-from plmflow.dag.nodes import rules_of
-from plmflow.dag.plan import Plan
-from plmflow.dag.resources import read_resources
-from plmflow.dag.study import Study
-from plmflow.oversight import checks
-from plmflow.oversight.cluster import check_slurm
-from plmflow.oversight.costs import Costs
-from plmflow.oversight.pending import jobs_named, still_needed
-from plmflow.oversight.profile import Profile
+from plmflow.ops import checks
+from plmflow.ops.cluster import check_slurm
+from plmflow.ops.costs import Costs
+from plmflow.ops.profile import Profile
+from plmflow.pipeline.freshness import still_needed
+from plmflow.pipeline.resources import read_resources
+from plmflow.pipeline.targets import jobs_named
+from plmflow.study import load_plan
 
 
 def run(arguments: Namespace) -> None:
@@ -26,8 +25,8 @@ def _findings(profile: Profile, is_offline: bool) -> Iterator[checks.Finding]:
         yield checks.Finding("note", "config", "this is no working directory", "Make one with 'plmflow init'.")
         yield from (*checks.check_gpu(0), *check_slurm(profile, {}, ()))
         return
-    plan = Plan(Study.load())
-    resources = read_resources(rules_of())
+    plan = load_plan()
+    resources = read_resources()
     requests = profile.requests({job.rule: resources[job.rule] for job in plan.jobs.values()})
     pending = still_needed(plan, jobs_named(plan, []))
     yield checks.Finding("ok", "config", f"{len(plan.study.releases)} releases")

@@ -8,28 +8,21 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from plmflow.cli.flags import allocation_from
-from plmflow.core.config import ValidationConfig
-from plmflow.core.config.benchmarks import (
-    BENCHMARK_NAMES,
-    BenchmarksConfig,
-    FastBenchmarkConfig,
-    PeerConfig,
-    ProteinGymConfig,
-)
+from plmflow.benchmarks.config import BENCHMARKS
+from plmflow.benchmarks.data import BenchmarkData
+from plmflow.benchmarks.evaluation import evaluate, read_benchmark
+from plmflow.benchmarks.inference import device_of, load_for_inference
+from plmflow.cli.flags import allocation_from, settings_from
 from plmflow.core.digest import name_of_set
 from plmflow.core.documents import Document, write_document
 from plmflow.core.errors import InputError
 from plmflow.core.locks import lock_file, locked
+from plmflow.corpus.config import ValidationConfig
 from plmflow.corpus.validation_set import distinct_sequences
-from plmflow.evaluation.benchmark_data import BenchmarkData
-from plmflow.evaluation.benchmarks import evaluate, read_benchmark
-from plmflow.evaluation.inference import device_of, load_for_inference
-from plmflow.evaluation.lineages.data import read_lineages
-from plmflow.evaluation.validation import validate
 from plmflow.models.files import checkpoint_digest, locate, read_config
 from plmflow.sources.reader import SourceReader
 from plmflow.training.device import with_any_gpu
+from plmflow.training.validation import validate
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +46,11 @@ def run(arguments: Namespace) -> None:
 
 
 def _check_flags(arguments: Namespace) -> None:
-    if not any(getattr(arguments, name) for name in ("validation", *BENCHMARK_NAMES)):
+    if not any(getattr(arguments, name) for name in ("validation", *BENCHMARKS)):
         raise InputError("evaluate", "there is nothing to score", "Give --validation, --proteingym, --peer or --dgeb.")
-    if arguments.lineages and not arguments.validation:
-        raise InputError("--lineages", "it groups the validation proteins", "Give --validation too.")
+    for name, benchmark in BENCHMARKS.items():
+        if benchmark.reads_validation_set and getattr(arguments, name) and not arguments.validation:
+            raise InputError(f"--{name}", "it groups the validation proteins", "Give --validation too.")
     if arguments.out.is_dir():
         raise InputError(arguments.out, "it is a folder", "Give --out the name of a JSON file.")
     if arguments.validation and arguments.out.resolve() == arguments.validation.resolve():
@@ -65,11 +59,7 @@ def _check_flags(arguments: Namespace) -> None:
 
 def _result(arguments: Namespace, work: Path) -> Document:
     allocation = with_any_gpu(allocation_from(arguments))
-    config = BenchmarksConfig(
-        proteingym=ProteinGymConfig(msa_crop=not arguments.no_msa_crop, precision=arguments.precision),
-        peer=PeerConfig(regime=arguments.regime, precision=arguments.precision),
-        dgeb=FastBenchmarkConfig(precision=arguments.precision),
-    )
+    flags = vars(arguments) | {"msa_crop": not arguments.no_msa_crop}
     # Everything is read first, so that bad input is refused before hours of scoring.
     records = list(SourceReader([arguments.validation], whole_headers=True)) if arguments.validation else []
     benchmarks = _read_benchmarks(arguments, records, work / "benchmarks")
@@ -82,7 +72,8 @@ def _result(arguments: Namespace, work: Path) -> Document:
         blocks["validation"] = validate(model, sequences, _SEED, device_of(model))
         inputs["validation_set"] = name_of_set(sequences)
     for data in benchmarks:
-        blocks[data.name] = evaluate(checkpoint, data, config.of(data.name), work / "evaluations", allocation).block()
+        config = settings_from(Namespace(**flags), BENCHMARKS[data.name].config)
+        blocks[data.name] = evaluate(checkpoint, data, config, work / "evaluations", allocation).block()
     simulated = any(data.manifest["simulated"] for data in benchmarks) or _are_simulated(records)
     provenance = {
         "simulated": simulated,
@@ -99,8 +90,8 @@ def _result(arguments: Namespace, work: Path) -> Document:
 
 def _read_benchmarks(arguments: Namespace, validation: list[pa.RecordBatch], root: Path) -> list[BenchmarkData]:
     return [
-        read_lineages(folder, validation, _SEED, root) if name == "lineages" else read_benchmark(name, folder, root)
-        for name in BENCHMARK_NAMES
+        read_benchmark(name, folder, root, *((validation, _SEED) if benchmark.reads_validation_set else ()))
+        for name, benchmark in BENCHMARKS.items()
         if (folder := getattr(arguments, name))
     ]
 

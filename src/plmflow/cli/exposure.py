@@ -7,10 +7,9 @@ from dataclasses import replace
 from plmflow.cli.flags import allocation_from
 from plmflow.cli.ledger import BuiltLedger
 from plmflow.cli.tables import print_table
-from plmflow.core.config.exposure import BANDS
 from plmflow.core.errors import InputError
 from plmflow.exposure.bands import first_releases
-from plmflow.exposure.criteria import Criteria
+from plmflow.exposure.config import BANDS, Criteria
 from plmflow.exposure.queries import QuerySet, members_of
 from plmflow.exposure.search import search_layer
 from plmflow.ledger.database import connect

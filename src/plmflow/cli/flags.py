@@ -23,13 +23,10 @@ def overrides_from(arguments: Namespace) -> dict[str, Any]:
     """`--config`, read as Snakemake reads it."""
     if not arguments.config:
         return {}
-    # Slow to import.
-    from snakemake.cli import parse_config
+    # Snakemake is slow to import.
+    from plmflow.pipeline.snakemake import parse_overrides
 
-    try:
-        return dict(parse_config(arguments.config))
-    except ValueError:
-        raise InputError("--config", "it takes KEY=VALUE", "Write a section as 'training={steps: 200}'.") from None
+    return parse_overrides(arguments.config)
 
 
 def allocation_from(arguments: Namespace) -> Allocation:

@@ -5,13 +5,13 @@ import shutil
 from argparse import Namespace
 from pathlib import Path
 
+from humanfriendly import format_size
+
 from plmflow.cli.tables import print_table
 from plmflow.core import paths
-from plmflow.core.messages import format_bytes
-from plmflow.dag.plan import Plan
-from plmflow.dag.study import Study
-from plmflow.oversight.activity import require_quiet
-from plmflow.oversight.garbage import find_garbage
+from plmflow.ops.activity import require_quiet
+from plmflow.ops.garbage import find_garbage
+from plmflow.study import load_plan
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ _BEFORE_DELETING_RUNS = (
 
 
 def run(arguments: Namespace) -> None:
-    plan = Plan(Study.load())
+    plan = load_plan()
     if arguments.delete:
         require_quiet()
     sizes = {garbage: garbage.size for garbage in find_garbage(plan)}
@@ -35,11 +35,11 @@ def run(arguments: Namespace) -> None:
         if (garbage.kind != "run" or arguments.runs) and garbage.path.exists():
             _delete(garbage.path)
     log.info(
-        "%s of corpora and drafts: %s", format_bytes(cheap), "deleted" if arguments.delete else "--delete deletes them"
+        "%s of corpora and drafts: %s", format_size(cheap), "deleted" if arguments.delete else "--delete deletes them"
     )
     if runs:
         outcome = "deleted" if arguments.delete and arguments.runs else _BEFORE_DELETING_RUNS
-        log.info("%s of runs with other settings: %s", format_bytes(runs), outcome)
+        log.info("%s of runs with other settings: %s", format_size(runs), outcome)
 
 
 def _delete(path: Path) -> None:

@@ -10,12 +10,12 @@ from pathlib import Path
 from plmflow.core import paths
 from plmflow.core.errors import InputError
 from plmflow.core.locations import is_url, resolve, split_list
-from plmflow.core.releases import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, Release, read_releases
 from plmflow.corpus.validation_set import distinct_sequences
-from plmflow.dag.resources import RESOURCES
 from plmflow.demo.data import write_demo_data
 from plmflow.demo.mirror import RELEASES
+from plmflow.pipeline.resources import RESOURCES
 from plmflow.sources.reader import SourceReader
+from plmflow.sources.releases import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, Release, read_releases
 
 log = logging.getLogger(__name__)
 

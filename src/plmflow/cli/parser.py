@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import get_args
 
 from plmflow import __version__
+from plmflow.benchmarks.config import BENCHMARKS
+from plmflow.benchmarks.peer import Regime
 from plmflow.core import paths
-from plmflow.core.config import Database, HomologyConfig, SetName, SplitSettings
-from plmflow.core.config.benchmarks import Regime
-from plmflow.core.config.values import Precision
+from plmflow.core.values import Database, Precision, SetName
+from plmflow.homology.config import HomologyConfig
+from plmflow.splits.config import SplitSettings
 
 # Makes a command's parser, from its name and its summary.
 Command = Callable[[str, str], argparse.ArgumentParser]
@@ -134,11 +136,9 @@ def _add_scoring(command: Command) -> None:
 
     evaluate.add_argument("--out", type=Path, required=True, metavar="JSON")
     evaluate.add_argument("--validation", type=Path, metavar="FASTA", help="proteins for perplexity and accuracy")
-    for flag, name in (("--proteingym", "ProteinGym"), ("--peer", "PEER"), ("--dgeb", "DGEB")):
-        evaluate.add_argument(flag, type=Path, metavar="DIR", help=f"a folder of {name}'s files, all or some of them")
-    evaluate.add_argument(
-        "--lineages", type=Path, metavar="DIR", help="a folder with taxdump and speclist.txt: perplexity by lineage"
-    )
+    for name, benchmark in BENCHMARKS.items():
+        summary = f"score on {benchmark.title}, from a folder of its files, all or some of them"
+        evaluate.add_argument(f"--{name}", type=Path, metavar="DIR", help=summary)
     evaluate.add_argument("--no-msa-crop", action="store_true", help="ProteinGym: show the model whole proteins")
     evaluate.add_argument("--regime", choices=get_args(Regime), default="frozen", help="PEER's. Default: frozen")
 

@@ -5,26 +5,28 @@ from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Mapping
 
+from humanfriendly import format_size
+
 from plmflow.cli.flags import overrides_from
 from plmflow.cli.tables import print_aligned
 from plmflow.core import paths
-from plmflow.core.messages import format_bytes
-from plmflow.dag.nodes import Download, Job, rules_of
-from plmflow.dag.plan import Plan
-from plmflow.dag.resources import RESUMABLE_RULES, read_resources
-from plmflow.dag.study import Study
-from plmflow.oversight.costs import Cost, Costs, seconds_along_longest_chain
-from plmflow.oversight.pending import jobs_named, still_needed
-from plmflow.oversight.profile import Profile, Request
+from plmflow.ledger.plan import Download
+from plmflow.ops.costs import Cost, Costs, seconds_along_longest_chain
+from plmflow.ops.profile import Profile, Request
+from plmflow.pipeline.freshness import still_needed
+from plmflow.pipeline.job import Job, job_kinds
+from plmflow.pipeline.resources import read_resources
+from plmflow.pipeline.targets import jobs_named
+from plmflow.study import load_plan
 
 
 def run(arguments: Namespace) -> None:
-    plan = Plan(Study.load(overrides_from(arguments)))
+    plan = load_plan(overrides_from(arguments))
     jobs = still_needed(plan, jobs_named(plan, arguments.targets))
     if not jobs:
         print("Nothing is left to do.")
         return
-    resources = read_resources(rules_of())
+    resources = read_resources()
     requests = Profile.named(arguments.profile).requests(resources)
     costs = Costs(plan, resources | {rule: request.resources for rule, request in requests.items()})
     by_rule = defaultdict[str, list[Job]](list)
@@ -51,7 +53,7 @@ def run(arguments: Namespace) -> None:
 
 def _row(name: str, jobs: int, cost: Cost) -> list[str]:
     hours = [seconds / 3600 for seconds in (cost.cpu_seconds, cost.gpu_seconds)]
-    sizes = [format_bytes(size) if size else "0" for size in (cost.download_bytes, cost.disk_bytes)]
+    sizes = [format_size(size) if size else "0" for size in (cost.download_bytes, cost.disk_bytes)]
     return [name, str(jobs), *sizes, *map(_figure, hours)]
 
 
@@ -64,9 +66,9 @@ def _print_requests(longest: Mapping[str, float], requests: Mapping[str, Request
     rows = [[f"  {rule}", *_cells(requests[rule]), _duration(of) if of else "?"] for rule, of in longest.items()]
     print_aligned(header, rows)
     overlong = [rule for rule, seconds in longest.items() if seconds > 60 * requests[rule].resources.runtime]
-    if resumable := [rule for rule in overlong if rule in RESUMABLE_RULES]:
+    if resumable := [rule for rule in overlong if job_kinds()[rule].resumes]:
         print(f"These outlast their limit, and will requeue themselves to carry on: {', '.join(resumable)}.")
-    if others := [rule for rule in overlong if rule not in RESUMABLE_RULES]:
+    if others := [rule for rule in overlong if not job_kinds()[rule].resumes]:
         print(f"These may outlast their limit and cannot carry on, so raise their runtime: {', '.join(others)}.")
 
 
@@ -74,7 +76,7 @@ def _cells(request: Request) -> list[str]:
     asked = request.resources
     names = [",".join(request.partitions) or "-", request.account or "-", request.qos or "-"]
     counts = [str(asked.nodes), f"{asked.gpu} {request.gpu_model}".strip(), str(asked.threads)]
-    return [*names, *counts, format_bytes(asked.mem_mb * 1e6), _duration(60 * asked.runtime)]
+    return [*names, *counts, format_size(asked.mem_mb * 1e6), _duration(60 * asked.runtime)]
 
 
 def _figure(value: float) -> str:

@@ -7,9 +7,8 @@ from argparse import Namespace
 
 from plmflow.cli.tables import print_findings
 from plmflow.core import paths
-from plmflow.dag.plan import Plan
-from plmflow.dag.study import Study
-from plmflow.rehearsal.rehearse import rehearse
+from plmflow.ops.rehearsal.rehearse import rehearse
+from plmflow.study import load_plan
 
 log = logging.getLogger(__name__)
 
@@ -20,5 +19,5 @@ def run(arguments: Namespace) -> None:
     for number in [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * (not is_under_nohup):
         signal.signal(number, signal.default_int_handler)
     profile = arguments.profile or os.environ.get("SNAKEMAKE_PROFILE")
-    print_findings(rehearse(Plan(Study.load()), profile), "the rehearsal")
+    print_findings(rehearse(load_plan(), profile), "the rehearsal")
     log.info("'plmflow plan' now uses this pace, which is in %s", paths.REHEARSAL)

@@ -7,20 +7,21 @@ from pathlib import Path
 
 from plmflow.core import paths
 from plmflow.core.atomic import replacing
-from plmflow.dag.figures import Draw, Typeset
-from plmflow.dag.nodes import Target
-from plmflow.dag.plan import Plan
-from plmflow.dag.study import Study
 from plmflow.figures.drawing.style import Style
+from plmflow.figures.plan import Draw, Typeset
 from plmflow.figures.report import Built, render
+from plmflow.ledger.plan import LedgerPlan
+from plmflow.pipeline.job import Target
+from plmflow.pipeline.plan import Plan
+from plmflow.study import Config, load_plan
 
 log = logging.getLogger(__name__)
 
 
 def run(arguments: Namespace) -> None:
-    plan = Plan(Study.load())
+    plan = load_plan()
     config = plan.study.config
-    targets = [job for job in dict.fromkeys(plan.jobs.values()) if isinstance(job, Target)]
+    targets = plan.jobs_of(Target)
     results = [Built(job.output, job.is_current) for job in targets if job.output.suffix == ".json"]
     drawn = [
         Built(job.output.with_suffix(".png"), job.is_current, job.caption) for job in targets if isinstance(job, Draw)
@@ -39,10 +40,12 @@ def run(arguments: Namespace) -> None:
     log.info("wrote %s, from %d files", arguments.out, len(built))
 
 
-def _omissions(plan: Plan) -> Iterator[str]:
+def _omissions(plan: Plan[Config]) -> Iterator[str]:
     if strays := sorted(path for path in paths.RESULTS.glob("copep/*/*.json") if path not in plan.jobs):
         names = ", ".join(f"{path.parent.name}/{path.stem}" for path in strays)
         yield f"Left out, since {paths.CONFIG} does not have their method or year: {names}."
-    ingested = [release.year for release in plan.study.releases if plan.layers[release.year].output.exists()]
+    ingested = [
+        release.year for release in plan.study.releases if plan.of(LedgerPlan).layers[release.year].output.exists()
+    ]
     if years := [year for year in ingested if not (paths.RESULTS / "ledger" / year / "summary.json").exists()]:
         yield f"Ingested but not yet counted: {', '.join(years)}. 'snakemake ledger' adds them."

@@ -11,8 +11,8 @@ from itertools import count
 from pathlib import Path
 
 from plmflow.core.errors import InputError, PlmflowError
-from plmflow.dag.study import Study
-from plmflow.oversight.activity import Activity
+from plmflow.ops.activity import Activity
+from plmflow.study import load_study
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ _ROUNDS_OF_DOUBT = 120
 
 
 def run(arguments: Namespace) -> None:
-    Study.load()
+    load_study()
     _wait_for_its_jobs(may_use_slurm=any("slurm" in word for word in arguments.snakemake))
     subprocess.run([*_SNAKEMAKE, "--unlock", "--quiet", "all"], check=False)
     # Every output is written whole or not at all, so one that exists is done, though Snakemake never heard of it.

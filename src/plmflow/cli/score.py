@@ -8,12 +8,12 @@ from argparse import Namespace
 from itertools import islice
 from pathlib import Path
 
+from plmflow.benchmarks import mutants
+from plmflow.benchmarks.folders import sheet_of
 from plmflow.cli.flags import allocation_from
 from plmflow.core.errors import InputError
-from plmflow.core.spreadsheet import Row, Sheet, inert
-from plmflow.evaluation import mutants
-from plmflow.evaluation.folders import sheet_of
-from plmflow.models.alphabet import ALPHABETS, Alphabet
+from plmflow.core.tables import Row, Sheet, inert
+from plmflow.models.architectures import ARCHITECTURES, Alphabet
 from plmflow.models.files import locate, read_config
 from plmflow.sources.reader import SourceReader
 from plmflow.sources.records import normalise
@@ -33,13 +33,13 @@ def run(arguments: Namespace) -> None:
     checkpoint = locate(arguments.model)
     config = read_config(checkpoint)
     for row, mutant in zip(sheet, listed, strict=True):
-        _check_letters(row, mutant, sequence, ALPHABETS[config.architecture])
+        _check_letters(row, mutant, sequence, ARCHITECTURES[config.architecture].alphabet)
     if len(sequence) + 2 > config.max_length:
         log.info("the model reads %d tokens at most, so each position is scored in such a window", config.max_length)
 
     # Only now, so that a slip in the table is reported at once.
-    from plmflow.evaluation.inference import load_for_inference
-    from plmflow.evaluation.marginals import MaskedMarginals
+    from plmflow.benchmarks.inference import load_for_inference
+    from plmflow.benchmarks.marginals import MaskedMarginals
     from plmflow.training.device import with_any_gpu
 
     model = load_for_inference(checkpoint, with_any_gpu(allocation), arguments.precision)

@@ -10,7 +10,6 @@ from plmflow.cli.flags import allocation_from, settings_from
 from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import replacing
 from plmflow.core.checksums import checksum_of
-from plmflow.core.config import SplitSettings
 from plmflow.core.documents import write_document
 from plmflow.core.errors import InputError
 from plmflow.core.locks import locked
@@ -21,6 +20,7 @@ from plmflow.splits.audit import audit_split
 from plmflow.splits.choose import choose
 from plmflow.splits.clusters import CLUSTERED, write_clusters
 from plmflow.splits.collection import Collection
+from plmflow.splits.config import SplitSettings
 from plmflow.splits.filter import filter_shards
 from plmflow.splits.report import FILE_NAMES, REPORT, criterion, make_report, output_files
 from plmflow.splits.sets import write_sets

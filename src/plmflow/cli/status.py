@@ -6,20 +6,19 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from plmflow.cli.flags import overrides_from
-from plmflow.dag.descriptions import describe
-from plmflow.dag.freshness import Freshness
-from plmflow.dag.nodes import Job, Stable
-from plmflow.dag.plan import Plan
-from plmflow.dag.study import Study
-from plmflow.oversight.activity import Activity
-from plmflow.oversight.pending import jobs_named, still_needed
-from plmflow.oversight.progress import JobProgress, progress_of
+from plmflow.ops.activity import Activity
+from plmflow.ops.progress import JobProgress, progress_of
+from plmflow.pipeline.freshness import Freshness, still_needed
+from plmflow.pipeline.job import Job
+from plmflow.pipeline.targets import jobs_named
+from plmflow.study import load_plan
+from plmflow.training.plan import Stable
 
 _KILLED = "it left no message, so it was killed: by memory, by time or by hand"
 
 
 def run(arguments: Namespace) -> None:
-    plan, activity = Plan(Study.load(overrides_from(arguments))), Activity.now()
+    plan, activity = load_plan(overrides_from(arguments)), Activity.now()
     jobs, is_done = list(dict.fromkeys(plan.jobs.values())), Freshness(plan).is_done
     trained = sum(isinstance(job, Stable) and is_done(job) for job in jobs)
     left = len(still_needed(plan, jobs_named(plan, [])))
@@ -36,7 +35,7 @@ def run(arguments: Namespace) -> None:
     for job in jobs:
         is_over = job.output.exists() and (not job.log.exists() or is_done(job) or _is_older(job))
         if not is_over and (progress := progress_of(job, activity)):
-            print(f"\n{progress.state}: {describe(plan, job)}", *_details(progress), f"log: {job.log}", sep="\n  ")
+            print(f"\n{progress.state}: {plan.describe(job)}", *_details(progress), f"log: {job.log}", sep="\n  ")
 
 
 def _is_older(job: Job) -> bool:

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, TextIO
 
+from tabulate import tabulate
+
 from plmflow.core.errors import PlmflowError
-from plmflow.core.spreadsheet import inert
+from plmflow.core.tables import inert
 
 if TYPE_CHECKING:
-    from plmflow.oversight.checks import Finding
+    from plmflow.ops.checks import Finding
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -34,9 +36,8 @@ def print_findings(findings: Iterable["Finding"], place: str) -> None:
 
 
 def print_aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """For people to read."""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for name, *cells in (header, *rows):
-        print(
-            name.ljust(widths[0]), *(cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True)), sep="  "
-        )
+    """Print a table for people to read, with the first column aligned to the left and the others to the right."""
+    alignment = ["left", *["right"] * (len(header) - 1)]
+    print(
+        tabulate([header, *rows], tablefmt="plain", colalign=alignment, disable_numparse=True, preserve_whitespace=True)
+    )

@@ -4,17 +4,18 @@ import logging
 import sys
 from argparse import Namespace
 
+from humanfriendly import format_size
+
 from plmflow.cli.tables import print_table
 from plmflow.core.errors import InputError
-from plmflow.core.messages import format_bytes
-from plmflow.dag.nodes import Job, rules_of
-from plmflow.dag.plan import Plan
-from plmflow.dag.resources import read_resources
-from plmflow.dag.study import Study
-from plmflow.oversight.activity import require_quiet
-from plmflow.oversight.costs import Cost, Costs
-from plmflow.oversight.damage import altered_results, find_faults
-from plmflow.oversight.repair import Repair, carry_out, downloads_for, jobs_to_redo
+from plmflow.ops.activity import require_quiet
+from plmflow.ops.costs import Cost, Costs
+from plmflow.ops.damage import altered_results, find_faults
+from plmflow.ops.repair import Repair, carry_out, downloads_for, jobs_to_redo
+from plmflow.pipeline.job import Job
+from plmflow.pipeline.plan import Plan
+from plmflow.pipeline.resources import read_resources
+from plmflow.study import Config, load_plan
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ def run(arguments: Namespace) -> None:
         raise InputError("--runs", "it goes with --repair", "Give both.")
     if arguments.repair:
         require_quiet()
-    plan = Plan(Study.load())
+    plan = load_plan()
     repairs = [Repair.of(fault) for fault in [*find_faults(), *altered_results(plan)]]
     rows = [(of.fault.path, of.fault.problem, "training again" if of.retrains else "--repair") for of in repairs]
     print_table(["path", "problem", "mended by"], rows)
@@ -53,8 +54,8 @@ def run(arguments: Namespace) -> None:
         sys.exit(1)
 
 
-def _cost(plan: Plan, jobs: list[Job]) -> str:
-    costs = Costs(plan, read_resources(rules_of()), from_scratch=True)
+def _cost(plan: Plan[Config], jobs: list[Job]) -> str:
+    costs = Costs(plan, read_resources(), from_scratch=True)
     total = sum(map(costs.of, [*downloads_for(jobs), *jobs]), Cost())
     hours = f"{total.cpu_seconds / 3600:,.2f} CPU-hours, {total.gpu_seconds / 3600:,.2f} GPU-hours"
-    return f"{len(jobs)} jobs, {hours} and {format_bytes(total.download_bytes)} of downloads"
+    return f"{len(jobs)} jobs, {hours} and {format_size(total.download_bytes)} of downloads"

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from plmflow.core.checksums import checksum_file_of, write_checksum
 from plmflow.core.locks import locked
-from plmflow.core.seals import seal, seal_of
 
 
 @contextmanager
@@ -30,8 +30,8 @@ def storing(path: Path) -> Iterator[Path]:
     """As `replacing`, for a file of the store, which then gets its seal."""
     with replacing(path) as draft:
         yield draft
-        seal_of(path).unlink(missing_ok=True)
-    seal(path)
+        checksum_file_of(path).unlink(missing_ok=True)
+    write_checksum(path)
 
 
 @contextmanager
@@ -82,7 +82,7 @@ def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
         try:
             fill(draft)
             for path in [path for path in draft.rglob("[!.]*") if path.is_file()]:
-                seal(path)
+                write_checksum(path)
             for path in [*draft.rglob("*"), draft]:
                 _flush(path)
             draft.rename(folder)

@@ -5,7 +5,7 @@ import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
-from plmflow.core.contracts import SEQUENCES
+from plmflow.core.arrow import SEQUENCES
 
 Words = NDArray[np.uint64]
 

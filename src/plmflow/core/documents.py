@@ -9,8 +9,8 @@ from typing import Any
 import xxhash
 
 from plmflow.core.atomic import replacing, write_if_changed
+from plmflow.core.checksums import Damaged, problem_of
 from plmflow.core.errors import InputError
-from plmflow.core.seals import Damaged, problem_of
 
 Document = dict[str, Any]
 

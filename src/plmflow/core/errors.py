@@ -11,7 +11,7 @@ from contextlib import contextmanager
 log = logging.getLogger(__name__)
 
 
-_TRAIN_EXTRA = ("deepspeed", "huggingface_hub", "safetensors", "torch")
+_TRAIN_EXTRA = ("deepspeed", "safetensors", "torch")
 
 
 class PlmflowError(Exception):

@@ -47,14 +47,6 @@ def log_file() -> Path | None:
     return next((Path(handler.baseFilename) for handler in handlers if isinstance(handler, logging.FileHandler)), None)
 
 
-def format_bytes(size: float) -> str:
-    for unit in ("bytes", "kB", "MB", "GB"):
-        if size < 1000:
-            return f"{size:.3g} {unit}"
-        size /= 1000
-    return f"{size:.3g} TB"
-
-
 class Progress:
     """Logs a line with the time left: soon at first, then ever more rarely, so that long logs stay short."""
 

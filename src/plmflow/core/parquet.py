@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from plmflow.core.seals import checked
+from plmflow.core.checksums import checked
 
 
 def open_stored(path: Path) -> pq.ParquetFile:

@@ -1,6 +1,5 @@
 """Small files that people type, however their editor or spreadsheet saved them."""
 
-import codecs
 import re
 from pathlib import Path
 
@@ -19,18 +18,15 @@ def read_typed_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
 
 
 def text_of(data: bytes, place: object) -> str:
-    """The text, with `\\n` line ends, from UTF-8, UTF-16 or Windows-1252."""
+    """Return the text with `\\n` line ends."""
     if data.startswith(b"PK\x03\x04"):
         raise InputError(place, "it is a workbook or a zip file, not text", "Save it as tab-separated text.")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        text = decode(data.removeprefix(codecs.BOM_UTF8))
-    return re.sub(r"\r\n?", "\n", text).rstrip("\x1a")
+    return re.sub(r"\r\n?", "\n", decode(data)).rstrip("\x1a")
 
 
 def decode(data: bytes) -> str:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="backslashreplace")
+    """Decode by the byte-order mark if there is one, or else by the first of these encodings that fits."""
+    # Most jobs read no typed file, and need not wait for this import.
+    from bs4.dammit import UnicodeDammit
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "mac_roman"]).unicode_markup or ""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from plmflow.core.config import DecontaminationConfig
+from plmflow.corpus.config import DecontaminationConfig
 from plmflow.homology.hit_store import hit_files
 from plmflow.ledger.database import Connection, read_parquet
 

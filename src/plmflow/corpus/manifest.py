@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from plmflow.core.arrow import residues_in
 from plmflow.core.atomic import build_once
-from plmflow.core.columns import residues_in
 from plmflow.core.digest import CollectionDigest
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.fingerprint import fingerprint
@@ -25,7 +25,7 @@ _SCHEMA = pa.schema([("sequence", pa.large_string())])
 
 
 @dataclass(frozen=True)
-class Part:
+class WeightGroup:
     weight: int
     rows: int
     residues: int
@@ -36,11 +36,11 @@ class Part:
 @dataclass(frozen=True)
 class Corpus:
     folder: Path
-    parts: list[Part]
+    parts: list[WeightGroup]
 
     @classmethod
     def open(cls, folder: Path) -> "Corpus":
-        return cls(folder, [Part(**part) for part in read_document(folder / MANIFEST, "corpus")["parts"]])
+        return cls(folder, [WeightGroup(**part) for part in read_document(folder / MANIFEST, "corpus")["parts"]])
 
     @property
     def digest(self) -> str:
@@ -85,10 +85,10 @@ class _PartWriter:
         while len(self._held) >= BLOCK_ROWS:
             self._write_block()
 
-    def finish(self) -> Part:
+    def finish(self) -> WeightGroup:
         if len(self._held):
             self._write_block()
-        return Part(self._weight, self._rows, self._residues, self._digest.hex(), self._files)
+        return WeightGroup(self._weight, self._rows, self._residues, self._digest.hex(), self._files)
 
     def close(self) -> None:
         if self._writer:

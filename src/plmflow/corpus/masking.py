@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from plmflow.core.chance import random_fractions, random_words
-from plmflow.core.columns import Indices, offsets_of, unpack_strings
+from plmflow.core.arrow import Indices, offsets_of, unpack_strings
 from plmflow.core.digest import Words
-from plmflow.models.alphabet import Alphabet
+from plmflow.core.rng import random_fractions, random_words
+from plmflow.models.architectures import Alphabet
 
 # Of the selected residues; the rest stay as they are.
 MASKED_SHARE, REPLACED_SHARE = 0.8, 0.1

@@ -9,9 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from plmflow.core.arrow import SEQUENCES, residues_in
 from plmflow.core.atomic import build_once
-from plmflow.core.columns import residues_in
-from plmflow.core.contracts import SEQUENCES
 from plmflow.core.digest import CollectionDigest, digest_sequences
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.parquet import read_stored

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from plmflow.core.chance import key_of, permutation, random_words
-from plmflow.core.columns import offsets_of
+from plmflow.core.arrow import offsets_of
+from plmflow.core.checksums import Damaged, checked
 from plmflow.core.digest import Words
 from plmflow.core.errors import first_line
-from plmflow.core.seals import Damaged, checked
-from plmflow.corpus.manifest import BLOCK_ROWS, BLOCKS_PER_FILE, Corpus, Part
+from plmflow.core.rng import key_of, permutation, random_words
+from plmflow.corpus.manifest import BLOCK_ROWS, BLOCKS_PER_FILE, Corpus, WeightGroup
 
 # Blocks shuffled together. Digest order is a shuffle already; this varies a sequence's company between passes.
 WINDOW_BLOCKS = 8
@@ -52,7 +52,7 @@ class CorpusStream:
 class _PartReader:
     """An endless series of passes over a part, each visiting every row once in its own order."""
 
-    def __init__(self, corpus: Corpus, part: Part, key: int) -> None:
+    def __init__(self, corpus: Corpus, part: WeightGroup, key: int) -> None:
         self._folder, self._part, self._key = corpus.folder, part, key
         self._pass, self._window = -1, -1
         self._blocks: dict[int, pa.Array] = {}

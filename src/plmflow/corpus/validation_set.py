@@ -7,8 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from plmflow.core.arrow import RECORDS
 from plmflow.core.atomic import build_once
-from plmflow.core.contracts import RECORDS
 from plmflow.core.digest import in_digest_order, name_of_set
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.errors import InputError

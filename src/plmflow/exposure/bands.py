@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from plmflow.core.columns import Indices
-from plmflow.core.config.exposure import BANDS
+from plmflow.core.arrow import Indices
+from plmflow.exposure.config import BANDS
 from plmflow.exposure.queries import QuerySet
 from plmflow.homology.hit_store import hit_files
 from plmflow.ledger.database import Connection, read_parquet

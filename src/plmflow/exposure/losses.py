@@ -5,13 +5,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from plmflow.benchmarks import PROTOCOL_VERSION
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import build_once
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.fingerprint import fingerprint
 from plmflow.core.parquet import read_stored
-from plmflow.evaluation import PROTOCOL_VERSION
 from plmflow.exposure.queries import QuerySet
 from plmflow.models.files import checkpoint_digest
 
@@ -40,8 +40,8 @@ def read_losses(folder: Path) -> pa.Table:
 
 def _score(checkpoint: Path, sequences: pa.Table, seed: int, allocation: Allocation) -> pa.Table:
     # Stored losses are found and read without waiting for torch.
-    from plmflow.evaluation.inference import device_of, load_for_inference
-    from plmflow.evaluation.validation import protein_losses
+    from plmflow.benchmarks.inference import device_of, load_for_inference
+    from plmflow.training.validation import protein_losses
 
     model = load_for_inference(checkpoint, allocation)
     return protein_losses(model, sequences, seed, device_of(model))

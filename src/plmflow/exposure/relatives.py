@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from plmflow.core.columns import Indices
-from plmflow.core.config.exposure import BANDS
+from plmflow.core.arrow import Indices
 from plmflow.exposure.bands import UNRELATED
+from plmflow.exposure.config import BANDS
 from plmflow.exposure.queries import QuerySet
 from plmflow.exposure.tally import tally_file
 from plmflow.ledger.database import Connection, fetch_table, read_parquet

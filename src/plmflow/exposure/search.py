@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.config import HomologyConfig
-from plmflow.exposure.criteria import Criteria
+from plmflow.exposure.config import Criteria
 from plmflow.exposure.queries import QuerySet
 from plmflow.homology import cascade_searcher, hit_store
+from plmflow.homology.config import HomologyConfig
 from plmflow.homology.mmseqs import Mmseqs
 from plmflow.homology.searcher import StoredSearcher
 from plmflow.ledger.layer import Layer

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from plmflow.core.columns import Indices
-from plmflow.core.config.exposure import BANDS
+from plmflow.benchmarks.subsets import score_on_assays, score_on_proteins
+from plmflow.core.arrow import Indices
 from plmflow.core.documents import Document
-from plmflow.evaluation.subsets import can_score_subsets, score_on_assays, score_on_proteins
+from plmflow.exposure.config import BANDS
 from plmflow.exposure.queries import QuerySet
 
 # By level. Unlike bands they do not nest: "50" stops short of 90%.
@@ -44,12 +44,10 @@ def assays_by_stratum(evaluation: Path, queries: QuerySet, levels: Indices) -> D
     return scored(list(stratum_of)) | {"strata": strata, "stratum_of": stratum_of}
 
 
-def tasks_by_stratum(benchmark: str, evaluation: Path, queries: QuerySet, levels: Indices) -> Document:
+def tasks_by_stratum(evaluation: Path, queries: QuerySet, levels: Indices) -> Document:
     def scored(task: str, rows: Indices) -> Document:
-        if not can_score_subsets(benchmark, task):
-            return {"score": None, "examples": None, "proteins": len(rows)}
         sequences = queries.sequences["sequence"].take(rows).to_pylist()
-        score, examples = score_on_proteins(evaluation, task, sequences) if sequences else (None, 0)
+        score, examples = score_on_proteins(evaluation, task, sequences) or (None, None)
         return {"score": score, "examples": examples, "proteins": len(rows)}
 
     tasks = {}

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from plmflow.core.atomic import replacing
-from plmflow.core.config.exposure import BANDS
 from plmflow.core.documents import Document, to_text
+from plmflow.exposure.config import BANDS
 from plmflow.exposure.queries import QuerySet
 from plmflow.exposure.relatives import Counts
 

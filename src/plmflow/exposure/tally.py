@@ -9,14 +9,13 @@ from pathlib import Path
 
 from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import build_once
-from plmflow.core.config import Config
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.fingerprint import fingerprint
 from plmflow.core.messages import Progress
 from plmflow.corpus.decontamination import list_contaminated
 from plmflow.exposure import DEFINITIONS_VERSION, STORE
 from plmflow.exposure.bands import graded_hits
-from plmflow.exposure.criteria import counting_settings
+from plmflow.exposure.config import ExposureSections, counting_settings
 from plmflow.ledger.database import Connection, connect, literal
 from plmflow.ledger.layer import Layer, partitions_of
 
@@ -24,7 +23,11 @@ _MANIFEST, _TABLE = "tally.json", "tally.parquet"
 
 
 def tally_once(
-    layers: Sequence[Layer], hits: Sequence[Path], leaks: Sequence[Path], config: Config, allocation: Allocation
+    layers: Sequence[Layer],
+    hits: Sequence[Path],
+    leaks: Sequence[Path],
+    config: ExposureSections,
+    allocation: Allocation,
 ) -> Path:
     """`hits` are the test set's in each layer, and `leaks` decontamination's."""
 

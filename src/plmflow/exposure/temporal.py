@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from plmflow.core.config.exposure import BANDS
 from plmflow.exposure.bands import first_releases
-from plmflow.exposure.criteria import Criteria
+from plmflow.exposure.config import BANDS, Criteria
 from plmflow.exposure.queries import Member, QuerySet
 from plmflow.homology.smith_waterman import SmithWaterman
 from plmflow.ledger.database import Connection, fetch_table

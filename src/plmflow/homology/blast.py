@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.contracts import HITS
-from plmflow.core.parallel import map_in_order
+from plmflow.core.arrow import HITS
+from plmflow.core.iterables import map_in_order
 from plmflow.homology.programs import read_hits, run_program, scratch_folder, write_numbered
 from plmflow.homology.searcher import MEAN_LENGTH, Pairs
 

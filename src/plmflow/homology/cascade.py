@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.columns import Floats, Indices
-from plmflow.core.config import HomologyConfig, Stage
+from plmflow.core.arrow import Floats, Indices
+from plmflow.core.values import Stage
 from plmflow.homology import statistics
 from plmflow.homology.blast import Blast
+from plmflow.homology.config import HomologyConfig
 from plmflow.homology.mmseqs import Mmseqs
 from plmflow.homology.phmmer import Phmmer
 from plmflow.homology.programs import require_program

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.config import HomologyConfig
-from plmflow.core.contracts import HITS
+from plmflow.core.arrow import HITS
 from plmflow.homology.cascade import Cascade
+from plmflow.homology.config import HomologyConfig
 from plmflow.homology.mmseqs import Mmseqs
 from plmflow.homology.searcher import Pairs
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.columns import Indices
+from plmflow.core.arrow import Indices
 from plmflow.homology.mmseqs import DECOY, create_database, memory_limit, mmseqs
 from plmflow.homology.programs import scratch_folder
 

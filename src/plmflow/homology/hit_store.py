@@ -10,12 +10,11 @@ import pyarrow.parquet as pq
 
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
+from plmflow.core.arrow import HITS, SEQUENCES, residues_in
 from plmflow.core.atomic import remove_drafts
-from plmflow.core.columns import residues_in
-from plmflow.core.contracts import HITS, SEQUENCES
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.fingerprint import fingerprint
-from plmflow.core.gathering import gathered
+from plmflow.core.iterables import gathered
 from plmflow.core.locks import locked
 from plmflow.core.messages import Progress
 from plmflow.homology.pieces import storing_piece, versions_in

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.columns import residues_in
+from plmflow.core.arrow import residues_in
 from plmflow.homology.programs import read_hits, run_program, scratch_folder, write_numbered
 from plmflow.homology.searcher import MEAN_LENGTH, Pairs
 

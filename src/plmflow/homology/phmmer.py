@@ -12,9 +12,8 @@ from pyhmmer.errors import UnexpectedError
 from pyhmmer.plan7 import Builder, Hit, Pipeline
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.columns import Indices
-from plmflow.core.contracts import HITS
-from plmflow.core.parallel import map_in_order
+from plmflow.core.arrow import HITS, Indices
+from plmflow.core.iterables import map_in_order
 from plmflow.homology.searcher import Pairs
 
 # Declared, never guessed: GATTACA is a peptide here.

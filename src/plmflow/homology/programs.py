@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.contracts import HITS
+from plmflow.core.arrow import HITS
 from plmflow.core.errors import PlmflowError
 from plmflow.sources.writing import as_fasta
 

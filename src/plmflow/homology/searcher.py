@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.columns import Indices
+from plmflow.core.arrow import Indices
 
 # UniProt's mean length, which turns a declared number of sequences into residues.
 MEAN_LENGTH = 400

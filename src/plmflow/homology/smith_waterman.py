@@ -11,10 +11,9 @@ import pyopal
 from numpy.typing import NDArray
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.columns import Floats, Indices
-from plmflow.core.contracts import HITS
+from plmflow.core.arrow import HITS, Floats, Indices
+from plmflow.core.iterables import map_in_order
 from plmflow.core.messages import Progress
-from plmflow.core.parallel import map_in_order
 from plmflow.homology import statistics
 from plmflow.homology.searcher import Pairs
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 from scoring_matrices.lib import ScoringMatrix
 
-from plmflow.core.columns import Bytes, Floats, Indices, pack_strings, unpack_strings
+from plmflow.core.arrow import Bytes, Floats, Indices, pack_strings, unpack_strings
 
 MATRIX = ScoringMatrix.from_name("BLOSUM62")
 # BLAST's published parameters for this scoring, with gaps and without.

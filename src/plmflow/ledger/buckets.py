@@ -8,10 +8,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from plmflow.core.contracts import RECORDS, SEQUENCES
+from plmflow.core.arrow import RECORDS, SEQUENCES
 from plmflow.core.digest import digest_sequences
-from plmflow.core.gathering import gathered
-from plmflow.core.parallel import map_in_order
+from plmflow.core.iterables import gathered, map_in_order
 
 BUCKETS = 256
 

@@ -9,8 +9,8 @@ import duckdb
 import pyarrow as pa
 
 from plmflow.core.allocation import Allocation
+from plmflow.core.checksums import checked
 from plmflow.core.errors import PlmflowError
-from plmflow.core.seals import checked
 
 Connection = duckdb.DuckDBPyConnection
 

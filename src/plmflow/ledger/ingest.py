@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from plmflow.core.allocation import Allocation
+from plmflow.core.arrow import SEQUENCES
 from plmflow.core.atomic import build_once
-from plmflow.core.contracts import SEQUENCES
 from plmflow.core.documents import write_document
+from plmflow.core.iterables import map_in_order
 from plmflow.core.messages import Progress
-from plmflow.core.parallel import map_in_order
 from plmflow.ledger.buckets import BUCKETS, Buckets
 from plmflow.ledger.database import Connection, connect, fetch_table
 from plmflow.ledger.files import MANIFEST, REJECTED

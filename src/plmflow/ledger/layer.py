@@ -7,9 +7,9 @@ from typing import Literal
 
 import pyarrow as pa
 
+from plmflow.core.checksums import checked
 from plmflow.core.documents import read_document
 from plmflow.core.parquet import open_stored, read_by_row_group
-from plmflow.core.seals import checked
 from plmflow.ledger.database import read_parquet
 from plmflow.ledger.files import MANIFEST
 

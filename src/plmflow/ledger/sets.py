@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from plmflow.core.config import LedgerConfig, SetName
+from plmflow.core.values import SetName
+from plmflow.ledger.config import LedgerConfig
 from plmflow.ledger.database import Connection, stream
 from plmflow.ledger.layer import Layer, Partition, partitions_of, sequences_of
 

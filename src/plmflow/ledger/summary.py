@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from plmflow.core.config import LedgerConfig
 from plmflow.core.messages import Progress
+from plmflow.ledger.config import LedgerConfig
 from plmflow.ledger.database import Connection
 from plmflow.ledger.layer import Layer, partitions_of
 from plmflow.ledger.sets import CONDITIONS, presence

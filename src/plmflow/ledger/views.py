@@ -7,8 +7,8 @@ from itertools import product
 
 import duckdb
 
-from plmflow.core.config import LedgerConfig
-from plmflow.core.seals import trusting
+from plmflow.core.checksums import trusting
+from plmflow.ledger.config import LedgerConfig
 from plmflow.ledger.database import Connection, literal
 from plmflow.ledger.layer import Layer, Partition, Table
 from plmflow.ledger.sets import presence

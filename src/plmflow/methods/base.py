@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
-from plmflow.core.config import SetName
 from plmflow.core.settings import Settings
+from plmflow.core.values import SetName
 
 if TYPE_CHECKING:
     from torch import Tensor

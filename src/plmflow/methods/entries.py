@@ -11,7 +11,7 @@ from plmflow.core.errors import InputError, suggest
 from plmflow.core.settings import Settings, SettingsFile
 from plmflow.methods.base import Method
 from plmflow.methods.baselines import FirstYear
-from plmflow.methods.recipe import METHODS, Part, Recipe
+from plmflow.methods.config import METHODS, Component, MethodConfig
 from plmflow.methods.user_code import blaming_user_code
 
 
@@ -32,9 +32,9 @@ class Entry(Settings):
     """For any hyperparameter, the lowest and the highest value that the search tries."""
 
 
-def read_recipes(
+def read_methods(
     entries: Mapping[str, Mapping[str, Any] | None], file: SettingsFile, read_code: Callable[[str], str]
-) -> dict[str, Recipe]:
+) -> dict[str, MethodConfig]:
     """Every built-in method, and the config's own."""
 
     def code_of(path: str, keys: tuple[str, ...]) -> str:
@@ -43,7 +43,7 @@ def read_recipes(
         except InputError as error:
             raise InputError(f"{file.place_of((*keys, 'file'))}, {path}", error.cause, error.remedy) from None
 
-    def recipe_of(name: str, users: tuple[str, ...]) -> Recipe:
+    def config_of(name: str, users: tuple[str, ...]) -> MethodConfig:
         keys, given = ("methods", name), dict(entries.get(name) or {})
         place = file.place_of(keys)
         if name in users:
@@ -56,21 +56,23 @@ def read_recipes(
         entry = file.parse(Entry, {key: given.pop(key) for key in Entry.model_fields if key in given}, keys)
         _require_one_origin(name, entry, place)
         if entry.combine:
-            recipe = _combined([recipe_of(other, (*users, name)) for other in entry.combine], place)
+            method_config = _combined([config_of(other, (*users, name)) for other in entry.combine], place)
             if given or entry.ranges:
                 raise InputError(place, "a combination has no hyperparameters of its own", "Set them on its methods.")
         else:
-            own = Part(entry.file, code=code_of(entry.file, keys)) if entry.file else Part(name)
-            recipe = recipe_of(entry.like, (*users, name)) if entry.like else Recipe((own,))
-            if given or entry.ranges or len(recipe.parts) == 1:
-                recipe = replace(recipe, parts=(_configured(recipe, given, entry, file, keys),))
+            own = Component(entry.file, code=code_of(entry.file, keys)) if entry.file else Component(name)
+            method_config = config_of(entry.like, (*users, name)) if entry.like else MethodConfig((own,))
+            if given or entry.ranges or len(method_config.components) == 1:
+                method_config = replace(
+                    method_config, components=(_configured(method_config, given, entry, file, keys),)
+                )
         switches = {"compute_matched": entry.compute_matched, "is_tuned": entry.tuned}
-        recipe = replace(recipe, **{key: value for key, value in switches.items() if value is not None})  # type: ignore[arg-type]
-        if recipe.is_tuned and not (recipe.ranges and recipe.continues):
+        method_config = replace(method_config, **{key: value for key, value in switches.items() if value is not None})  # type: ignore[arg-type]
+        if method_config.is_tuned and not (method_config.ranges and method_config.continues):
             raise InputError(place, "it has nothing to search", "Remove 'tuned', or give a continual method 'ranges'.")
-        return recipe
+        return method_config
 
-    return {name: recipe_of(name, ()) for name in dict.fromkeys([*METHODS, *entries])}
+    return {name: config_of(name, ()) for name in dict.fromkeys([*METHODS, *entries])}
 
 
 def _require_one_origin(name: str, entry: Entry, place: str) -> None:
@@ -84,29 +86,33 @@ def _require_one_origin(name: str, entry: Entry, place: str) -> None:
         raise InputError(place, f"it has both '{origins[0]}' and '{origins[1]}'", "Keep one.")
 
 
-def _configured(recipe: Recipe, given: dict[str, Any], entry: Entry, file: SettingsFile, keys: tuple[str, ...]) -> Part:
-    if len(recipe.parts) > 1:
+def _configured(
+    method_config: MethodConfig, given: dict[str, Any], entry: Entry, file: SettingsFile, keys: tuple[str, ...]
+) -> Component:
+    if len(method_config.components) > 1:
         raise InputError(
             file.place_of(keys), "a combination has no hyperparameters of its own", "Set them on its methods."
         )
-    part = recipe.parts[0]
-    for name in part.kind.model_fields.keys() & Entry.model_fields.keys():
-        raise InputError(part.source, f"a hyperparameter cannot be called '{name}'", "Rename it.")
-    for name in part.kind.model_fields.keys() & Method.__class_vars__:
-        raise InputError(part.source, f"its annotation makes '{name}' a hyperparameter", f"Write it as: {name} = ...")
-    for name in (given.keys() | entry.ranges.keys()) - part.kind.model_fields.keys():
-        known = [*part.kind.model_fields, *Entry.model_fields]
+    component = method_config.components[0]
+    for name in component.kind.model_fields.keys() & Entry.model_fields.keys():
+        raise InputError(component.source, f"a hyperparameter cannot be called '{name}'", "Rename it.")
+    for name in component.kind.model_fields.keys() & Method.__class_vars__:
+        raise InputError(
+            component.source, f"its annotation makes '{name}' a hyperparameter", f"Write it as: {name} = ..."
+        )
+    for name in (given.keys() | entry.ranges.keys()) - component.kind.model_fields.keys():
+        known = [*component.kind.model_fields, *Entry.model_fields]
         raise InputError(file.place_of((*keys, name)), "there is no such key", suggest(name, known))
-    values = {**part.values, **given}
-    if part.kind.__init__ is not Method.__init__:
-        _try_own_constructor(part.kind, values)
-    file.parse(part.kind, values, keys)
+    values = {**component.values, **given}
+    if component.kind.__init__ is not Method.__init__:
+        _try_own_constructor(component.kind, values)
+    file.parse(component.kind, values, keys)
     for name, (low, high) in entry.ranges.items():
         if low >= high:
             raise InputError(file.place_of((*keys, "ranges", name)), "it is empty", "Give [lowest, highest].")
         for end in (low, high):
-            file.parse(part.kind, values | {name: end}, (*keys, "ranges"))
-    return replace(part, values=values, own_ranges={**part.own_ranges, **entry.ranges})
+            file.parse(component.kind, values | {name: end}, (*keys, "ranges"))
+    return replace(component, values=values, own_ranges={**component.own_ranges, **entry.ranges})
 
 
 def _try_own_constructor(kind: type[Method], values: dict[str, Any]) -> None:
@@ -119,11 +125,14 @@ def _try_own_constructor(kind: type[Method], values: dict[str, Any]) -> None:
                 raise
 
 
-def _combined(recipes: list[Recipe], place: str) -> Recipe:
-    if any(recipe.is_tuned for recipe in recipes):
+def _combined(method_configs: list[MethodConfig], place: str) -> MethodConfig:
+    if any(method_config.is_tuned for method_config in method_configs):
         raise InputError(place, "one of its methods is tuned", "Set 'tuned' on the combination instead.")
-    whole = Recipe(tuple(part for recipe in recipes for part in recipe.parts), any(r.compute_matched for r in recipes))
-    if len({part.name for part in whole.parts}) < len(whole.parts):
+    whole = MethodConfig(
+        tuple(component for method_config in method_configs for component in method_config.components),
+        any(r.compute_matched for r in method_configs),
+    )
+    if len({component.name for component in whole.components}) < len(whole.components):
         raise InputError(place, "it has one method twice", "Combine different methods.")
     if not whole.continues or whole.is_a(FirstYear):
         raise InputError(place, "a baseline cannot be combined", "Combine methods that follow the releases.")

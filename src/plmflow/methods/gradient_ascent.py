@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from plmflow.core.config import Fraction
+from plmflow.core.values import Fraction
 from plmflow.methods.base import Method, Range, Term
 
 

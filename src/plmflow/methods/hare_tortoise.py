@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import PositiveInt
 
-from plmflow.core.config import Fraction
+from plmflow.core.values import Fraction
 from plmflow.methods.base import Method, Range, Task
 
 

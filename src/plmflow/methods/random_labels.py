@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from plmflow.core.config import Fraction
+from plmflow.core.values import Fraction
 from plmflow.methods.base import Batch, Method, Range, Term
 
 if TYPE_CHECKING:

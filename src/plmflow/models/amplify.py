@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, silu
 
-from plmflow.core.config import ModelConfig
+from plmflow.models.config import ModelConfig
 from plmflow.models.encoder import Encoder
 from plmflow.models.kernels import Block
 from plmflow.models.packing import Packed

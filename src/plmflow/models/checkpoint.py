@@ -1,26 +1,23 @@
 """A checkpoint: `config.json` and `model.safetensors`, in the published model's layout."""
 
-import json
 from pathlib import Path
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from plmflow.core.atomic import build_once
-from plmflow.core.config import ModelConfig
 from plmflow.core.documents import write_document
 from plmflow.core.errors import InputError
-from plmflow.models.amplify import Amplify, Amplify32
+from plmflow.models.architectures import ARCHITECTURES
+from plmflow.models.config import ModelConfig
 from plmflow.models.encoder import Encoder
-from plmflow.models.esm2 import Esm2
 from plmflow.models.files import CONFIG, PUBLISHED_SIZES, WEIGHTS, locate, read_config
 from plmflow.models.tensors import copied_to_cpu, write_tensors
 
-_ARCHITECTURES: dict[str, type[Amplify | Esm2]] = {"amplify": Amplify, "amplify_32": Amplify32, "esm2": Esm2}
-
 
 def build_model(config: ModelConfig) -> Encoder:
-    return _ARCHITECTURES[config.architecture](config)
+    model: Encoder = ARCHITECTURES[config.architecture].encoder(config)
+    return model
 
 
 def save_checkpoint(model: Encoder, folder: Path) -> None:
@@ -31,9 +28,8 @@ def save_checkpoint(model: Encoder, folder: Path) -> None:
             draft / CONFIG, "checkpoint", {**model.published_config(), **sizes, "vocab_size": len(model.alphabet)}
         )
         write_tensors(draft / WEIGHTS, copied_to_cpu(model.published_weights()), {"format": "pt"})
-        if isinstance(model, Esm2):
-            (draft / "vocab.txt").write_text("\n".join(model.alphabet.tokens))
-            (draft / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "EsmTokenizer"}))
+        for name, text in model.tokenizer_files().items():
+            (draft / name).write_text(text)
 
     build_once(folder, fill)
 

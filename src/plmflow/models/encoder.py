@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from plmflow.core.config import ModelConfig
-from plmflow.models.alphabet import ALPHABETS
+from plmflow.models.architectures import ARCHITECTURES
+from plmflow.models.config import ModelConfig
 from plmflow.models.kernels import Block, Kernels
 from plmflow.models.packing import Packed
 from plmflow.models.tensors import Tensors
@@ -22,7 +22,7 @@ class Encoder(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
-        self.alphabet = ALPHABETS[config.architecture]
+        self.alphabet = ARCHITECTURES[config.architecture].alphabet
         self.kernels, self.recomputes_activations = Kernels(), False
         head_width = config.width // config.heads
         self.register_buffer("frequencies", 1 / 10000.0 ** (torch.arange(0, head_width, 2) / head_width))
@@ -54,6 +54,10 @@ class Encoder(nn.Module):
     @abstractmethod
     def own_weights(self, published: Tensors) -> Tensors:
         """The inverse of `published_weights`."""
+
+    def tokenizer_files(self) -> dict[str, str]:
+        """Return the name and the text of any files that a checkpoint has beside its config and its weights."""
+        return {}
 
     def forward(self, packed: Packed, selected: Tensor, kernels: Kernels | None = None) -> Tensor:
         """Logits at the selected tokens only."""

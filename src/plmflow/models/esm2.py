@@ -1,5 +1,6 @@
 """ESM-2 (Lin et al., 2023), stored under the names that `transformers` uses."""
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any, cast
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, linear, pad
 
-from plmflow.core.config import ModelConfig
+from plmflow.models.config import ModelConfig
 from plmflow.models.encoder import Encoder
 from plmflow.models.kernels import Block
 from plmflow.models.packing import Packed
@@ -89,6 +90,10 @@ class Esm2(Encoder):
             "mask_token_id": self.alphabet.mask,
             "pad_token_id": self.alphabet.tokens.index("<pad>"),
         }
+
+    def tokenizer_files(self) -> dict[str, str]:
+        config = json.dumps({"tokenizer_class": "EsmTokenizer"})
+        return {"vocab.txt": "\n".join(self.alphabet.tokens), "tokenizer_config.json": config}
 
     def published_weights(self) -> Tensors:
         weights = {_published_name(name): tensor for name, tensor in self.state_dict().items() if name != "frequencies"}

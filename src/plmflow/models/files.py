@@ -8,13 +8,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from plmflow.core import paths
-from plmflow.core.checksums import checksum_of
-from plmflow.core.config import ModelConfig
+from plmflow.core.checksums import checked, checksum_of
 from plmflow.core.documents import read_document
 from plmflow.core.errors import InputError, PlmflowError, first_line
 from plmflow.core.fingerprint import fingerprint
-from plmflow.core.seals import checked
-from plmflow.models.alphabet import ALPHABETS
+from plmflow.core.locations import resolve
+from plmflow.models.architectures import ARCHITECTURES
+from plmflow.models.config import ModelConfig
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 
@@ -26,11 +26,6 @@ PUBLISHED_SIZES = {
 }
 
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(/(?P<folder>\w[\w./-]*))?(@(?P<revision>[\w./-]+))?")
-# Options of the published configs that our models do not have.
-_REQUIRED: dict[str, dict[str, object]] = {
-    "esm": {"position_embedding_type": "rotary", "emb_layer_norm_before": False},
-    "amplify": {"normalized_transformer": False, "rms_norm": True, "layer_norm_after_embedding": False},
-}
 
 
 def locate(name: str) -> Path:
@@ -93,17 +88,17 @@ def read_config(folder: Path) -> ModelConfig:
 
 
 def _from_published(published: dict[str, Any]) -> ModelConfig:
-    family = published.get("model_type", "AMPLIFY").lower()
-    for option, value in _REQUIRED[family].items():
-        if published.get(option) not in (value, None):
-            raise ValueError(f"{option} is {published[option]}")
-    own = {ours: published[theirs] for ours, theirs in PUBLISHED_SIZES.items()}
-    if family == "esm":
-        own |= {"architecture": "esm2", "max_length": published["max_position_embeddings"] - 2}
-        own |= {"norm_epsilon": published["layer_norm_eps"], "token_dropout": published["token_dropout"]}
-    else:
-        own |= {"architecture": "amplify_32" if published["vocab_size"] == 32 else "amplify"}
-        own |= {"max_length": published["max_length"], "norm_epsilon": published.get("norm_eps")}
-    if published["vocab_size"] != len(ALPHABETS[own["architecture"]]):
-        raise ValueError(f"vocab_size is {published['vocab_size']}")
-    return ModelConfig.model_validate(own)
+    kind = published.get("model_type", "AMPLIFY").lower(), published["vocab_size"]
+    for name, architecture in ARCHITECTURES.items():
+        if kind == (architecture.model_type, len(architecture.alphabet)):
+            for option, value in architecture.required_options.items():
+                if published.get(option) not in (value, None):
+                    raise ValueError(f"{option} is {published[option]}")
+            sizes = {ours: published[theirs] for ours, theirs in PUBLISHED_SIZES.items()}
+            return ModelConfig.model_validate({"architecture": name, **sizes, **architecture.read_options(published)})
+    raise ValueError(f"model_type is {kind[0]} and vocab_size is {kind[1]}")
+
+
+def checkpoint_files(name: str) -> list[str]:
+    """Where a checkpoint's files are, if it is a folder and not a name on the hub."""
+    return [resolve(f"{name}/{file}", Path()) for file in (CONFIG, WEIGHTS)] if name else []

@@ -8,8 +8,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from plmflow.core.atomic import replacing_from_folder
+from plmflow.core.checksums import BLANK, embed_checksum
 from plmflow.core.errors import PlmflowError
-from plmflow.core.seals import BLANK, seal_within
 
 Tensors = dict[str, Tensor]
 
@@ -25,7 +25,7 @@ def write_tensors(path: Path, tensors: Tensors, metadata: dict[str, str] | None 
         with replacing_from_folder(path) as draft:
             save_file(tensors, draft, metadata)
             if any(BLANK in text for text in (metadata or {}).values()):
-                seal_within(draft)
+                embed_checksum(draft)
     except SafetensorError as error:
         remedy = "Free disk space and run again; the last save is kept."
         raise PlmflowError(path, f"it cannot be written ({error})", remedy) from None

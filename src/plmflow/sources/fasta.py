@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from plmflow.core.columns import Indices, offsets_of, unpack_strings
+from plmflow.core.arrow import Indices, offsets_of, unpack_strings
 from plmflow.core.errors import InputError
-from plmflow.core.parallel import map_in_order
+from plmflow.core.iterables import map_in_order
 from plmflow.core.text import decode
 from plmflow.sources.records import Parsed, RecordCollector, clean_records
 from plmflow.sources.scan import (
@@ -109,7 +109,7 @@ def _entries(chunk: bytes, place: str) -> Iterator[tuple[int, str, list[str]]]:
     entry: tuple[int, str, list[str]] | None = None
     # Files joined with `cat` have their byte-order marks in the middle.
     for number, raw_line in enumerate(io.BytesIO(chunk[: -len(PADDING)].replace(codecs.BOM_UTF8, b"")), start=1):
-        line = decode(raw_line).strip()
+        line = (raw_line.decode() if raw_line.isascii() else decode(raw_line)).strip()
         if line.startswith(">"):
             if entry:
                 yield entry

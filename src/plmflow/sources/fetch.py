@@ -9,9 +9,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from plmflow.core.checksums import checksum_of
-from plmflow.core.config import Database, SourcesConfig
 from plmflow.core.errors import InputError, PlmflowError
 from plmflow.core.locations import is_url, resolve
+from plmflow.core.values import Database
+from plmflow.sources.config import SourcesConfig
 from plmflow.sources.expectations import Expectations
 from plmflow.sources.transfer import Client, Missing, RemoteFile, Unavailable
 from plmflow.sources.uniprot import Listing, find_release, look_up, remedy_for_missing

@@ -8,11 +8,12 @@ from itertools import chain, islice
 from pathlib import Path
 
 import pyarrow as pa
+from bs4.dammit import EncodingDetector
 
-from plmflow.core.config import Database
 from plmflow.core.errors import InputError
 from plmflow.core.locations import open_input
 from plmflow.core.messages import Progress
+from plmflow.core.values import Database
 from plmflow.sources.archives import is_zip
 from plmflow.sources.containers import Stream, unwrap
 from plmflow.sources.expectations import Expectations, read_note
@@ -30,7 +31,6 @@ _NEVER_READ = re.compile(r"\..*|readme.*|.*\.(dtd|xsd|metalink)|uniprot_(sprot|t
 _SEQUENCE_FILE = re.compile(r".*\.(fasta|fa|faa|fas|fsa|pep|xml|zip)(\.\w+)?", re.I)
 _WEB_PAGE = re.compile(r"(<\?xml[^>]*>\s*)?<(!doctype\s+html|html|head|body)", re.I)
 _OFFICE_MEMBERS = ("[Content_Types].xml", "app.xml", "content.xml", "manifest.xml", "styles.xml")
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def refuse(place: str, identifier: str, cause: str) -> None:
@@ -108,8 +108,9 @@ class SourceReader:
                 yield parsed.records
 
     def _parse(self, stream: Stream) -> tuple[str, Iterator[Parsed]]:
-        is_utf16 = stream.head.startswith(_UTF16_MARKS)
-        head = stream.head.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace").strip()
+        start, encoding = EncodingDetector.strip_byte_order_mark(stream.head)
+        head = start.decode(encoding or "utf-8", errors="replace").strip()
+        is_utf16 = str(encoding).startswith("utf-16")
         lines = (line.strip() for line in re.split(r"[\r\n]", head))
         first_line = next((line for line in lines if line and not line.startswith(COMMENT_MARKS)), ">")
         if first_line.startswith(">"):

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from plmflow.core.columns import Bytes, Indices, pack_strings, unpack_strings
-from plmflow.core.contracts import RECORDS
+from plmflow.core.arrow import RECORDS, Bytes, Indices, pack_strings, unpack_strings
 from plmflow.core.errors import InputError
 
 MAX_RESIDUES = 1_000_000

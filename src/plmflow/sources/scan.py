@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from plmflow.core.columns import Bytes, Indices, pack_strings
+from plmflow.core.arrow import Bytes, Indices, pack_strings
 
 WINDOW = 128
 MAX_DIGITS = 9

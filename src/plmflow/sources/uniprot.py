@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
-from plmflow.core.config import Database
 from plmflow.core.locations import UNIPROT_RELEASE
+from plmflow.core.values import Database
 from plmflow.sources.expectations import read_note
 from plmflow.sources.transfer import Client, RemoteFile
 

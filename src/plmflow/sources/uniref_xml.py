@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from plmflow.core.columns import Bytes, Indices, unpack_strings
+from plmflow.core.arrow import Bytes, Indices, unpack_strings
 from plmflow.core.errors import InputError
-from plmflow.core.parallel import map_in_order
+from plmflow.core.iterables import map_in_order
 from plmflow.sources.records import Parsed, clean_records
 from plmflow.sources.scan import MAX_MARKS, PADDING, Scan, column_by_record, cut_into_chunks, is_crowded, starts_with
 from plmflow.sources.xml_parser import EntryParser

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from plmflow.core.columns import unpack_strings
-from plmflow.core.spreadsheet import FORMULA_MARKS, inert
+from plmflow.core.arrow import unpack_strings
+from plmflow.core.tables import FORMULA_MARKS, inert
 
 
 def as_fasta(identifiers: pa.Array, sequences: pa.Array) -> bytes:

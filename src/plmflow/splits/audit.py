@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from plmflow.core.allocation import Allocation
 from plmflow.core.documents import Document, read_document, write_document
-from plmflow.core.gathering import gathered
+from plmflow.core.iterables import gathered
 from plmflow.core.locks import locked
 from plmflow.homology.cascade import Cascade
 from plmflow.splits.collection import drawing_turns

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from plmflow.core.allocation import Allocation
+from plmflow.core.arrow import SEQUENCES
 from plmflow.core.atomic import storing
-from plmflow.core.contracts import SEQUENCES
 from plmflow.core.documents import to_text
 from plmflow.core.errors import InputError
 from plmflow.core.locks import locked

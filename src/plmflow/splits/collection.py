@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.chance import key_of, random_words
-from plmflow.core.config import Database
-from plmflow.core.contracts import SEQUENCES
+from plmflow.core.arrow import SEQUENCES
+from plmflow.core.rng import key_of, random_words
+from plmflow.core.values import Database
 from plmflow.ledger.ingest import build_layer
 from plmflow.ledger.layer import Layer, Partition
 from plmflow.sources.expectations import Expectations

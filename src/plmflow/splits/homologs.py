@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from Bio.Align import PairwiseAligner, substitution_matrices
 
-from plmflow.core.contracts import SEQUENCES
+from plmflow.core.arrow import SEQUENCES
 from plmflow.homology.cascade import Cascade
 from plmflow.homology.searcher import Pairs
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from plmflow.core.columns import unpack_strings
+from plmflow.core.arrow import unpack_strings
 from plmflow.core.documents import Document
 from plmflow.sources.records import MAX_RESIDUES
 

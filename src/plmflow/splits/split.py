@@ -6,13 +6,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from plmflow.core.config import SplitSettings
-from plmflow.core.contracts import SEQUENCES
+from plmflow.core.arrow import SEQUENCES
+from plmflow.core.checksums import checked
 from plmflow.core.documents import from_text
 from plmflow.core.fingerprint import fingerprint
 from plmflow.core.parquet import read_stored
-from plmflow.core.seals import checked
 from plmflow.splits.collection import Collection
+from plmflow.splits.config import SplitSettings
 
 SETS = ("train", "valid", "test")
 

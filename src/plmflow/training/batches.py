@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from plmflow.corpus.masking import MaskedBatch, crop_and_mask
 from plmflow.corpus.stream import CorpusStream
-from plmflow.models.alphabet import ALPHABETS
+from plmflow.models.architectures import ARCHITECTURES
 from plmflow.training.run import Run
 
 _STEPS_AHEAD = 4
@@ -30,7 +30,7 @@ def term_sizes(run: Run) -> list[int]:
     """A shared batch goes to the terms by weight, which gives the least noisy gradient, but gives each at least one."""
     size = batch_size_of(run)
     weights = np.abs([term.weight for term in run.terms])
-    if not run.lesson.recipe.compute_matched:
+    if not run.objective.method_config.compute_matched:
         return [size] * len(weights)
     spare = max(0, size - len(weights))
     return [1 + int(share) for share in np.diff(np.round(spare * weights.cumsum() / weights.sum()), prepend=0)]
@@ -40,7 +40,7 @@ def batches_from(run: Run, first_step: int) -> Iterator[list[MaskedBatch]]:
     """For each step that is left, the global batch of each term."""
     sizes, model = term_sizes(run), run.phase.model
     streams = [CorpusStream(term.corpus, run.phase.seed) for term in run.terms]
-    alphabet = ALPHABETS[model.architecture]
+    alphabet = ARCHITECTURES[model.architecture].alphabet
     fraction = run.phase.training.mask_fraction
 
     def make(step: int) -> list[MaskedBatch]:

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from plmflow.core.config import TrainingConfig
 from plmflow.models.tensors import Tensors, copied_to_cpu
+from plmflow.training.config import TrainingConfig
 from plmflow.training.ranks import PATIENCE, Rank
 from plmflow.training.state import State
 
@@ -76,7 +76,7 @@ class Engine:
     def add_gradient(self, loss: Tensor) -> None:
         """Of a share of this step's loss. If it fails, nothing has been added."""
         # DeepSpeed averages over the ranks, and these are shares of a sum.
-        gradients = list(torch.autograd.grad(loss * self._rank.count, self._parameters, materialize_grads=True))
+        gradients = list(torch.autograd.grad(loss * self._rank.world_size, self._parameters, materialize_grads=True))
         if self._gradients:
             torch._foreach_add_(self._gradients, gradients)
         else:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plmflow.core.columns import offsets_of
+from plmflow.core.arrow import offsets_of
 from plmflow.core.errors import first_line
 from plmflow.models.checkpoint import build_model
 from plmflow.models.encoder import Encoder
@@ -67,7 +67,7 @@ def agrees(name: str, compute: Callable[[], Sequence[Tensor]], expected: Sequenc
     except Exception as failure:
         problem = f"fails ({first_line(failure)})"
     if problem:
-        where = f"rank {rank.number}, so every rank" if rank.count > 1 else "this machine, so the job"
+        where = f"rank {rank.number}, so every rank" if rank.world_size > 1 else "this machine, so the job"
         log.warning("%s %s on %s goes on without it, more slowly", name, problem, where)
     return bool(rank.least(not problem, expected[0].device))
 

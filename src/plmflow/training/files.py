@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-from plmflow.core.seals import checked, problem_of
+from plmflow.core.checksums import checked, problem_of
 
 log = logging.getLogger(__name__)
 

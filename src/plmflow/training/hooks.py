@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from plmflow.core.chance import key_of
 from plmflow.core.errors import InputError
-from plmflow.methods.recipe import Lesson, Part
+from plmflow.core.rng import key_of
+from plmflow.methods.config import Component, Objective
 from plmflow.methods.user_code import blaming_user_code
 from plmflow.models.checkpoint import build_model
 from plmflow.models.encoder import Encoder
 from plmflow.models.tensors import Tensors, copied_to_cpu
 from plmflow.training.engine import Engine
-from plmflow.training.learner import Loss, Predictions
+from plmflow.training.mlm_step import Loss, Predictions
 
 
 @dataclass
@@ -61,9 +61,9 @@ class _Batch:
 class Hooks:
     """Every rank holds all of the weights and of the state, and makes the same edits."""
 
-    def __init__(self, lesson: Lesson, model: Encoder, engine: Engine, seed: int) -> None:
-        self._lesson, self._model, self._engine, self._seed = lesson, model, engine, seed
-        self._hooked = lesson.hooked()
+    def __init__(self, objective: Objective, model: Encoder, engine: Engine, seed: int) -> None:
+        self._objective, self._model, self._engine, self._seed = objective, model, engine, seed
+        self._hooked = objective.hooked()
         self._states: defaultdict[str, Tensors] = defaultdict(dict)
 
     def restore(self, saved: Tensors) -> None:
@@ -77,43 +77,45 @@ class Hooks:
         return copied_to_cpu({f"{method}/{name}": kept for method, state in states for name, kept in state.items()})
 
     def start_task(self, step: int) -> None:
-        for part in self._hooked:
-            self._call(part, "start_task", step)
+        for component in self._hooked:
+            self._call(component, "start_task", step)
 
     def after_step(self, step: int) -> None:
-        for part in self._hooked:
-            self._call(part, "after_step", step)
+        for component in self._hooked:
+            self._call(component, "after_step", step)
 
     def loss_of(self, index: int | None) -> Loss | None:
         """That of one of the lesson's terms, unless it is the plain one."""
         if index is None:
             return None
-        part, term = self._lesson.terms()[index]
+        component, term = self._objective.terms()[index]
         if not (own := term.loss):
             return None
 
         def summed(predictions: Predictions) -> Tensor:
             with blaming_user_code():
-                values = own(_Batch(predictions, self._model, self._states[part.name]))
+                values = own(_Batch(predictions, self._model, self._states[component.name]))
             if not isinstance(values, Tensor) or values.shape not in ((), predictions.targets.shape):
                 found = tuple(values.shape) if isinstance(values, Tensor) else type(values).__name__
-                raise InputError(part.source, f"its loss gave {found}", "Give a tensor with a value for each row.")
+                raise InputError(component.source, f"its loss gave {found}", "Give a tensor with a value for each row.")
             # A loss that is a constant must still have a gradient.
             return values.expand(len(predictions.targets)).sum().float() + 0 * predictions.logits.sum()
 
         return summed
 
-    def _call(self, part: Part, hook: str, step: int) -> None:
-        if hook not in part.hooks:
+    def _call(self, component: Component, hook: str, step: int) -> None:
+        if hook not in component.hooks:
             return
         live = {name: parameter.detach() for name, parameter in self._model.named_parameters()}
-        task = _Task(step, dict(live), self._states[part.name], self._model, self._seed)
+        task = _Task(step, dict(live), self._states[component.name], self._model, self._seed)
         with torch.no_grad(), blaming_user_code():
-            getattr(part.method, hook)(task)
-        self._states[part.name] = _independent(task.state, live, part)
+            getattr(component.method, hook)(task)
+        self._states[component.name] = _independent(task.state, live, component)
         shapes = [{name: getattr(weight, "shape", None) for name, weight in of.items()} for of in (live, task.weights)]
         if shapes[0] != shapes[1]:
-            raise InputError(part.source, f"{hook} changed the weights' names or shapes", "Change only their values.")
+            raise InputError(
+                component.source, f"{hook} changed the weights' names or shapes", "Change only their values."
+            )
         for name, weight in live.items():
             if task.weights[name] is not weight:
                 weight.copy_(task.weights[name].detach())
@@ -121,9 +123,11 @@ class Hooks:
         self._engine.adopt_weights()
 
 
-def _independent(state: Tensors, weights: Tensors, part: Part) -> Tensors:
+def _independent(state: Tensors, weights: Tensors, component: Component) -> Tensors:
     """A state that shared memory with the weights would follow them, but only until the run was resumed."""
     if not all(isinstance(name, str) and isinstance(value, Tensor) for name, value in state.items()):
-        raise InputError(part.source, "its state holds something that cannot be saved", "Keep only tensors, by name.")
+        raise InputError(
+            component.source, "its state holds something that cannot be saved", "Keep only tensors, by name."
+        )
     shared = {weight.untyped_storage().data_ptr() for weight in weights.values()}
     return {name: kept.clone() if kept.untyped_storage().data_ptr() in shared else kept for name, kept in state.items()}

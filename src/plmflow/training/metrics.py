@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from plmflow.core.seals import checked
+from plmflow.core.checksums import checked
 from plmflow.training.files import METRICS
 
 Row = dict[str, float | None]

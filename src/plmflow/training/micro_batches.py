@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plmflow.core.columns import Indices
-from plmflow.core.config import ModelConfig, TrainingConfig
+from plmflow.core.arrow import Indices
 from plmflow.core.errors import PlmflowError
+from plmflow.models.config import ModelConfig
 from plmflow.models.kernels import Kernels
+from plmflow.training.config import TrainingConfig
 from plmflow.training.device import is_out_of_memory
 from plmflow.training.engine import Engine
 from plmflow.training.ranks import Rank
@@ -91,7 +92,7 @@ class MicroBatcher:
 
     def _own_spans(self, offsets: Indices) -> list[tuple[int, int]]:
         """Every rank gets as many, of about equal tokens. A span may be empty."""
-        ranks, total = self._rank.count, int(offsets[-1])
+        ranks, total = self._rank.world_size, int(offsets[-1])
         pieces = ranks * -(-total // (self.tokens * ranks))
         cuts = np.searchsorted(offsets, np.arange(pieces + 1) * total // pieces).tolist()
         return list(pairwise(cuts))[self._rank.number :: ranks]

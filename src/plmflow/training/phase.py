@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from plmflow.core.config import ModelConfig, TrainingConfig
+from plmflow.models.config import ModelConfig
+from plmflow.training.config import TrainingConfig
 
 _EVERY_STEP = {"batch_size", "learning_rate", "betas", "epsilon", "weight_decay", "clip_norm", "mask_fraction"}
 # These act only with some other settings. The last decides which of the leakage study's heads there are.

@@ -12,12 +12,12 @@ from plmflow.models.checkpoint import build_model, load_checkpoint, save_checkpo
 from plmflow.models.encoder import Encoder
 from plmflow.models.tensors import Tensors
 from plmflow.training.batches import batch_size_of, batches_from
-from plmflow.training.course import Course
 from plmflow.training.device import speed_of
 from plmflow.training.files import CHECKPOINT, STATE
 from plmflow.training.hooks import Hooks
-from plmflow.training.learner import Learner, flops_of
 from plmflow.training.metrics import Row
+from plmflow.training.mlm_step import MlmStep, flops_of
+from plmflow.training.module import TrainingModule
 from plmflow.training.ranks import Rank
 from plmflow.training.run import Run
 from plmflow.training.state import State
@@ -26,7 +26,7 @@ from plmflow.training.state import State
 Monitor = Callable[[Encoder], Row]
 
 
-class Pretraining(Course[list[MaskedBatch]]):
+class Pretraining(TrainingModule[list[MaskedBatch]]):
     def __init__(self, run: Run, device: torch.device, rank: Rank, monitor: Monitor | None) -> None:
         self._run = run
         self._monitor = monitor
@@ -36,9 +36,9 @@ class Pretraining(Course[list[MaskedBatch]]):
                 self._model.load_state_dict(load_checkpoint(run.initial).state_dict())
             else:
                 self._model.initialise(run.phase.seed)
-        self._learner = Learner(self._model, run.settings, device, rank)
-        self.engine = self._learner.engine
-        self._hooks = Hooks(run.lesson, self._model, self.engine, run.phase.seed)
+        self._mlm_step = MlmStep(self._model, run.settings, device, rank)
+        self.engine = self._mlm_step.engine
+        self._hooks = Hooks(run.objective, self._model, self.engine, run.phase.seed)
         self._losses = [self._hooks.loss_of(term.index) for term in run.terms]
         self._device, self._rank = device, rank
 
@@ -48,7 +48,7 @@ class Pretraining(Course[list[MaskedBatch]]):
 
     @property
     def micro_batch_tokens(self) -> int:
-        return self._learner.micro_batcher.tokens
+        return self._mlm_step.micro_batcher.tokens
 
     @property
     def kernels(self) -> str:
@@ -65,7 +65,7 @@ class Pretraining(Course[list[MaskedBatch]]):
         return batches_from(self._run, step)
 
     def accumulate(self, data: list[MaskedBatch]) -> Tensor:
-        return self._learner.accumulate(data, [term.weight for term in self._run.terms], self._losses)
+        return self._mlm_step.accumulate(data, [term.weight for term in self._run.terms], self._losses)
 
     def after_step(self, steps_done: int) -> None:
         self._hooks.after_step(steps_done)
@@ -85,7 +85,7 @@ class Pretraining(Course[list[MaskedBatch]]):
             row[f"{key}.{number}" if key in row else key] = loss / term.weight
         tokens = sum(len(batch.tokens) for batch in data)
         flops = flops_of(self._model, [batch.offsets for batch in data])
-        return row | speed_of(tokens, flops, seconds, self._device, self._rank.count)
+        return row | speed_of(tokens, flops, seconds, self._device, self._rank.world_size)
 
     def keep_snapshot(self, folder: Path) -> None:
         save_checkpoint(self._model, folder)

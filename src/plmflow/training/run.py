@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from plmflow.core.config import TrainingConfig
+from plmflow.core.allocation import Allocation
 from plmflow.core.documents import Document, read_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
 from plmflow.corpus.manifest import Corpus
-from plmflow.methods.recipe import Lesson
+from plmflow.methods.config import Objective
+from plmflow.training.config import TrainingConfig
 from plmflow.training.files import MANIFEST, SNAPSHOTS
 from plmflow.training.phase import Phase
 
@@ -86,7 +87,7 @@ class Run(Trainable):
     """The folder of the run whose final state this one starts from."""
     initial: Path | None = None
     """With no parent: the checkpoint to start from, in a folder named by its contents."""
-    lesson: Lesson = field(default_factory=Lesson)
+    objective: Objective = field(default_factory=Objective)
 
     def description(self) -> Document:
         return {
@@ -95,7 +96,7 @@ class Run(Trainable):
             **({"initial": self.initial.name} if self.initial and not self.parent else {}),
             "terms": [{"corpus": term.corpus.digest, "weight": term.weight} for term in self.terms],
             "settings": self.phase.settings(),
-            **self.lesson.identity(),
+            **self.objective.identity(),
         }
 
     @property
@@ -116,3 +117,18 @@ class Run(Trainable):
 
 def read_manifest(folder: Path) -> Document:
     return read_document(folder / MANIFEST, "run")
+
+
+@dataclass(frozen=True)
+class LaunchSpec:
+    """All that a rank needs to know."""
+
+    run: Trainable
+    allocation: Allocation
+    validation: tuple[Path, int] | None
+    """The validation set's folder, and the seed of its masks."""
+    deadline: float | None
+    log: Path | None
+    training_module: str
+    """The function that makes the course from this order, a device and a rank. A name, since it needs torch."""
+    pause_at: int | None

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
+from plmflow.core.checksums import BLANK, Damaged
 from plmflow.core.documents import from_text, to_text
 from plmflow.core.errors import first_line
-from plmflow.core.seals import BLANK, Damaged
 from plmflow.models.tensors import Tensors, write_tensors
 from plmflow.training.files import keep_as_previous
 from plmflow.training.stopping import Diverged

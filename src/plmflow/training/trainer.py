@@ -11,13 +11,13 @@ from typing import Any
 import torch
 
 from plmflow import __version__
+from plmflow.core.checksums import checksum_file_of, write_checksum
 from plmflow.core.documents import write_document
 from plmflow.core.messages import Progress
-from plmflow.core.seals import seal, seal_of
-from plmflow.training.course import Course
 from plmflow.training.device import describe
 from plmflow.training.files import MANIFEST, METRICS, PREVIOUS_STATE, STATE
 from plmflow.training.metrics import Metrics, spent_in
+from plmflow.training.module import TrainingModule
 from plmflow.training.ranks import Rank
 from plmflow.training.run import Trainable
 from plmflow.training.state import State
@@ -31,10 +31,10 @@ class Trainer:
     """The caller holds the run's lock. Only the first rank writes."""
 
     def __init__(
-        self, run: Trainable, course: Course[Any], device: torch.device, rank: Rank, stop: StopRequests
+        self, run: Trainable, training_module: TrainingModule[Any], device: torch.device, rank: Rank, stop: StopRequests
     ) -> None:
         self._run = run
-        self._course = course
+        self._training_module = training_module
         self._settings = run.settings
         self._folder = run.folder
         self._device, self._rank, self._stop = device, rank, stop
@@ -42,10 +42,10 @@ class Trainer:
         self._step = run.steps.start
         if saved := self._folder if is_resumed else run.parent:
             state = State.load(saved / STATE)
-            course.restore(state)
+            training_module.restore(state)
             self._step = state.step
         if not is_resumed:
-            course.begin(self._step)
+            training_module.begin(self._step)
         self._metrics: Metrics | None = None
         self._saved_at, self._step_seconds, self._save_seconds = time.monotonic(), 0.0, 0.0
 
@@ -53,16 +53,16 @@ class Trainer:
         """With `pause_at`, only up to that step, which then has a snapshot unless the run was past it already."""
         steps, first = self._run.steps, self._step
         last = pause_at or steps.stop
-        log.info("training steps %d to %d on %d x %s", first + 1, last, self._rank.count, describe(self._device))
-        log.info("computing in %s", self._course.describe())
+        log.info("training steps %d to %d on %d x %s", first + 1, last, self._rank.world_size, describe(self._device))
+        log.info("computing in %s", self._training_module.describe())
         progress = Progress("training", last - steps.start, first - steps.start)
         with ExitStack() as stack:
             if self._rank.is_first:
-                seal_of(self._folder / METRICS).unlink(missing_ok=True)
+                checksum_file_of(self._folder / METRICS).unlink(missing_ok=True)
                 trackers = [stack.enter_context(tracking(of, self._folder, first)) for of in self._settings.trackers]
                 self._metrics = stack.enter_context(closing(Metrics(self._folder, first, trackers)))
             self._step_ended = time.monotonic()
-            for _, data in zip(range(first, last), self._course.data_from(first), strict=False):
+            for _, data in zip(range(first, last), self._training_module.data_from(first), strict=False):
                 loss, is_save_due, is_terminated, is_out_of_time = self._take_step(data)
                 progress.update(self._step - steps.start, f"step {self._step}, loss {loss:.3f}")
                 is_last, stops = self._step == last, is_terminated or is_out_of_time
@@ -74,14 +74,14 @@ class Trainer:
                 self._step_ended = time.monotonic()
             # A job that was killed right after its last save has taken no step.
             if self._rank.is_first and self._step == pause_at:
-                self._course.keep_snapshot(self._run.snapshot(self._step))
+                self._training_module.keep_snapshot(self._run.snapshot(self._step))
             if self._rank.is_first and self._step == steps.stop:
                 self._publish()
             self._wait_for_the_first_rank()
 
     def _take_step(self, data: object) -> tuple[float, bool, bool, bool]:
         data_seconds = time.monotonic() - self._step_ended
-        shares = self._course.accumulate(data)
+        shares = self._training_module.accumulate(data)
         # Signals and clocks differ between ranks, so they vote, and all stop at the same step.
         is_save_due = time.monotonic() - self._saved_at >= 60 * self._settings.save_minutes
         is_out_of_time = self._stop.is_out_of_time(self._step_seconds + self._save_seconds)
@@ -90,16 +90,16 @@ class Trainer:
         if not math.isfinite(sum(losses)):
             raise Diverged.at(self._folder, "the loss is", self._step + 1)
         learning_rate = self._run.learning_rate(self._step)
-        gradient_norm = self._course.engine.step(learning_rate)
+        gradient_norm = self._training_module.engine.step(learning_rate)
         if not 0 <= gradient_norm < math.inf:
             raise Diverged.at(self._folder, "the gradient is", self._step + 1)
         self._step += 1
-        self._course.after_step(self._step)
+        self._training_module.after_step(self._step)
         self._step_seconds = time.monotonic() - self._step_ended
-        measured = self._course.measure(self._step)
+        measured = self._training_module.measure(self._step)
         if self._metrics:
             row = {"loss": sum(losses), "learning_rate": learning_rate, "gradient_norm": gradient_norm}
-            own = self._course.metrics(self._step, data, losses, self._step_seconds)
+            own = self._training_module.metrics(self._step, data, losses, self._step_seconds)
             self._metrics.write(self._step, {**row, **own, **measured, "data_seconds": round(data_seconds, 4)})
         return sum(losses), saves > 0, terminates > 0, times_out > 0
 
@@ -107,12 +107,12 @@ class Trainer:
         started = time.monotonic()
         # The snapshot comes first, since a run that resumes from the state would not come back for it.
         if with_snapshot and self._rank.is_first:
-            self._course.keep_snapshot(self._run.snapshot(self._step))
+            self._training_module.keep_snapshot(self._run.snapshot(self._step))
         if with_state:
-            state = self._course.engine.state(self._step)
+            state = self._training_module.engine.state(self._step)
             if self._metrics:
                 self._metrics.sync()
-                replace(state, method=self._course.own_state()).save(self._folder / STATE)
+                replace(state, method=self._training_module.own_state()).save(self._folder / STATE)
             self._wait_for_the_first_rank()
             self._saved_at = time.monotonic()
             self._save_seconds = self._saved_at - started
@@ -130,9 +130,11 @@ class Trainer:
             "tools": tools,
             "spent": spent_in(self._folder, len(self._run.steps)),
         }
-        seal(self._folder / METRICS)
+        write_checksum(self._folder / METRICS)
         write_document(
-            self._folder / MANIFEST, "run", self._run.description() | self._course.publish(self._folder) | facts
+            self._folder / MANIFEST,
+            "run",
+            self._run.description() | self._training_module.publish(self._folder) | facts,
         )
         (self._folder / PREVIOUS_STATE).unlink(missing_ok=True)
         if not self._run.keeps_state:

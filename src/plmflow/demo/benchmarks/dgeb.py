@@ -7,8 +7,8 @@ from random import Random
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from plmflow.benchmarks.dgeb.tasks import LINK_COLUMNS, TASKS, Task
 from plmflow.demo.history import Protein
-from plmflow.evaluation.dgeb.tasks import LINK_COLUMNS, TASKS, Task
 
 Rows = list[dict[str, object]]
 

@@ -10,11 +10,11 @@ from typing import Any
 import lmdb
 import numpy as np
 
+from plmflow.benchmarks.peer.data import DATABASE
+from plmflow.benchmarks.peer.examples import sequence_fields
+from plmflow.benchmarks.peer.tasks import TASKS, Task
 from plmflow.demo.archives import csv_of, write_tar, write_zip
 from plmflow.demo.history import Protein
-from plmflow.evaluation.peer.data import DATABASE
-from plmflow.evaluation.peer.examples import sequence_fields
-from plmflow.evaluation.peer.tasks import TASKS, Task
 
 _SIZES = {"train": 48, "valid": 12, "test": 24}
 _FAMILIES_A_TASK = 6

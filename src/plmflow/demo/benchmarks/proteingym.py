@@ -6,9 +6,9 @@ from pathlib import Path
 from random import Random
 from statistics import median, mode
 
+from plmflow.benchmarks.proteingym.data import ARCHIVE, ASSAY_FOLDER, REFERENCE
 from plmflow.demo.archives import csv_of, write_zip
 from plmflow.demo.history import RESIDUES, Protein
-from plmflow.evaluation.proteingym.data import ARCHIVE, ASSAY_FOLDER, REFERENCE
 
 _CATEGORIES = ("Activity", "Binding", "Expression", "OrganismalFitness", "Stability")
 _ASSAYS, _SITES, _SINGLES_A_SITE, _DOUBLES = 10, 16, 6, 20

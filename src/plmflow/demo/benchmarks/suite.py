@@ -7,14 +7,13 @@ import random
 from collections import defaultdict
 from pathlib import Path
 
-from plmflow.core.config.benchmarks import BENCHMARK_NAMES
+from plmflow.benchmarks.folders import SIMULATED
 from plmflow.demo.archives import NOTICE
 from plmflow.demo.benchmarks.dgeb import write_dgeb
 from plmflow.demo.benchmarks.peer import write_peer
 from plmflow.demo.benchmarks.proteingym import write_proteingym
 from plmflow.demo.benchmarks.taxonomy import write_taxonomy
 from plmflow.demo.history import Protein, Simulator
-from plmflow.evaluation.folders import SIMULATED
 
 _YEARS = 5
 
@@ -25,10 +24,10 @@ def write_benchmarks(folder: Path, simulator: Simulator) -> None:
     families: dict[int, list[Protein]] = defaultdict(list)
     for protein in {protein.sequence: protein for protein in proteins if protein.sequence[0] == "M"}.values():
         families[protein.family].append(protein)
-    for name in BENCHMARK_NAMES:
+    members = [families[family] for family in sorted(families)]
+    for name in ("proteingym", "peer", "dgeb", "lineages"):
         (folder / name).mkdir(parents=True, exist_ok=True)
         (folder / name / SIMULATED).write_text(NOTICE)
-    members = [families[family] for family in sorted(families)]
     write_proteingym(folder / "proteingym", members, random.Random(0))
     write_peer(folder / "peer", members, random.Random(0))
     write_dgeb(folder / "dgeb", members, random.Random(0))

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from plmflow.benchmarks.lineages.taxonomy import SPECIES_LIST
 from plmflow.demo.archives import NOTICE, write_tar
 from plmflow.demo.history import FAMILIES, Protein
-from plmflow.evaluation.lineages.taxonomy import SPECIES_LIST
 
 # The domains are the real ones, since they are known by number.
 _DOMAINS = [(2759, "Eukaryota", "E")] * 5 + [(2, "Bacteria", "B")] * 2 + [(2157, "Archaea", "A")]

@@ -1,0 +1,93 @@
+"""Running a model over many proteins, unpadded. In fp32 the numbers do not depend on the device."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from plmflow.core.allocation import Allocation
+from plmflow.core.arrow import Indices, offsets_of
+from plmflow.core.errors import InputError
+from plmflow.core.messages import Progress
+from plmflow.core.values import Precision
+from plmflow.models.architectures import Alphabet
+from plmflow.models.checkpoint import load_checkpoint
+from plmflow.models.encoder import Encoder
+from plmflow.models.packing import Packed
+from plmflow.training.device import claim_device, describe, has_bf16
+from plmflow.training.fast_path import half_precision_kernels
+from plmflow.training.ranks import ALONE
+
+_GPU_TOKENS = 32_768
+# A CPU is fastest when a batch's hidden states stay in its cache: this many numbers for each thread.
+_CPU_NUMBERS = 320_000
+
+
+def load_for_inference(checkpoint: Path, allocation: Allocation, precision: Precision = "fp32") -> Encoder:
+    device = claim_device(allocation)
+    model = load_checkpoint(checkpoint)
+    if not all(parameter.isfinite().all() for parameter in model.parameters()):
+        raise InputError(checkpoint, "some of its weights are not finite", "Evaluate an earlier checkpoint.")
+    if precision == "bf16":
+        if device.type == "cuda" and not has_bf16(device):
+            raise InputError(describe(device), "this GPU has no bf16", "Set the precision to fp32.")
+        model.kernels = half_precision_kernels(model, device, ALONE)
+    return model.to(device).requires_grad_(False)
+
+
+def device_of(model: Encoder) -> torch.device:
+    return model.frequencies.device
+
+
+def max_residues(model: Encoder) -> int:
+    return model.config.max_length - 2
+
+
+def tokens_at_once(model: Encoder) -> int:
+    is_gpu = device_of(model).type == "cuda"
+    return _GPU_TOKENS if is_gpu else _CPU_NUMBERS * torch.get_num_threads() // model.config.width
+
+
+def tokenise(sequence: str, alphabet: Alphabet) -> Indices:
+    """With the start and end tokens, so residue p, counted from 1, is token p."""
+    residues = alphabet.by_byte[np.frombuffer(sequence.encode("ascii", "replace"), np.uint8)]
+    return np.concatenate([[alphabet.start], residues, [alphabet.end]])
+
+
+def pack(model: Encoder, proteins: Sequence[Indices]) -> Packed:
+    lengths = np.array([len(tokens) for tokens in proteins])
+    return Packed.of(np.concatenate(proteins), offsets_of(lengths), device_of(model))
+
+
+def by_protein(packed: Packed, vectors: Tensor) -> list[Tensor]:
+    return list(vectors.split([length for count, length in packed.runs for _ in range(count)]))
+
+
+@torch.no_grad()
+def embed_each(
+    model: Encoder, sequences: Sequence[str], embed: Callable[[Packed], Sequence[Tensor]], label: str
+) -> list[Tensor]:
+    """What `embed` gives for each sequence, on the CPU. A sequence that is repeated is run once."""
+    distinct = sorted(set(sequences), key=lambda sequence: (len(sequence), sequence))
+    vectors: dict[str, Tensor] = {}
+    progress, done = Progress(label, sum(map(len, distinct))), 0
+    for batch in batches_of(distinct, tokens_at_once(model)):
+        packed = pack(model, [tokenise(sequence, model.alphabet) for sequence in batch])
+        vectors.update(zip(batch, (vector.cpu() for vector in embed(packed)), strict=True))
+        progress.update(done := done + sum(map(len, batch)))
+    return [vectors[sequence] for sequence in sequences]
+
+
+def batches_of(sequences: Sequence[str], most_tokens: int) -> Iterator[list[str]]:
+    batch: list[str] = []
+    tokens = 0
+    for sequence in sequences:
+        if batch and tokens + len(sequence) + 2 > most_tokens:
+            yield batch
+            batch, tokens = [], 0
+        batch.append(sequence)
+        tokens += len(sequence) + 2
+    if batch:
+        yield batch

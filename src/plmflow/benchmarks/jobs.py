@@ -1,0 +1,99 @@
+"""What the jobs do that fetch and store a benchmark's data, and score checkpoints on it."""
+
+import logging
+from pathlib import Path
+
+from plmflow.benchmarks.config import BENCHMARKS, BenchmarkStudy
+from plmflow.benchmarks.data import BenchmarkData
+from plmflow.benchmarks.downloads import download
+from plmflow.benchmarks.evaluation import evaluate, read_benchmark
+from plmflow.benchmarks.plan import Evaluate, ReadBenchmark, Snapshots
+from plmflow.benchmarks.proteingym.metrics import METRICS
+from plmflow.core import paths
+from plmflow.core.allocation import Allocation
+from plmflow.core.errors import InputError
+from plmflow.core.locations import is_url
+from plmflow.core.locks import locked
+from plmflow.ledger import source_checksums
+from plmflow.ledger.plan import Download
+from plmflow.pipeline.study import signature_of
+from plmflow.sources.fetch import fetch_file
+from plmflow.sources.reader import SourceReader
+from plmflow.training.files import SNAPSHOTS
+from plmflow.training.plan import Decay
+
+log = logging.getLogger(__name__)
+
+
+def read_data(job: ReadBenchmark, study: BenchmarkStudy, allocation: Allocation) -> None:
+    job.write_receipt(folder=source_checksums.made_once(f"benchmark-{job.key}", lambda: _read(job, study).folder))
+
+
+def _read(job: ReadBenchmark, study: BenchmarkStudy) -> BenchmarkData:
+    source = Path(job.source) if job.source else paths.DOWNLOADS / job.name
+    if not job.source:
+        with locked(source):
+            download(job.name, BENCHMARKS[job.name].downloads(), source, study.config.sources)
+    elif not source.is_dir():
+        remedy = "Correct the path, which starts from the working directory, or leave it empty to download the data."
+        raise InputError(source, f"there is no folder here, and it is benchmarks.{job.name}.source", remedy)
+    elif signature_of(job.source) != study.signatures[job.source]:
+        raise InputError(source, "it changed after this run was planned", "Run the same command again.")
+    if not job.proteins:
+        return read_benchmark(job.name, source, paths.BENCHMARKS)
+    files = _validation_files(job.proteins.download, study)
+    records = list(SourceReader(files, whole_headers=True))
+    return read_benchmark(job.name, source, paths.BENCHMARKS, records, study.config.validation.seed)
+
+
+def _validation_files(job: Download, study: BenchmarkStudy) -> list[Path]:
+    """The stored validation set has no headers, so its source is read again, and fetched again if it is gone."""
+    source_checksums.require_unchanged(job, study)
+    known = source_checksums.recall(job) or []
+    files = [Path(file["path"]) for file in known]
+    for index, location in enumerate(job.locations):
+        if not is_url(location) or not files[index].exists():
+            folder = job.download_folder / str(index)
+            files[index] = fetch_file(
+                location, known[index]["md5"], job.source.release, folder, study.config.sources
+            ).path
+    return files
+
+
+_OF_EVERY_POINT = (
+    "complete",
+    "missing",
+    "partial",
+    "verified",
+    "simulated",
+    "data",
+    "window",
+    "precision",
+    "settings",
+    "tools",
+)
+
+
+def score_checkpoints(job: Evaluate | Snapshots, study: BenchmarkStudy, allocation: Allocation) -> None:
+    data = BenchmarkData(job.data.folder())
+    config = study.config.benchmarks.of(data.name)
+    if isinstance(job, Evaluate):
+        evaluation = evaluate(job.model.checkpoint(), data, config, paths.EVALUATIONS, allocation)
+        job.write_receipt(folder=evaluation.folder, blocks={data.name: evaluation.block()})
+        return
+    points, block = [], {}
+    for step, (phase, checkpoint) in _checkpoints_of(job.run).items():
+        log.info("scoring step %d", step)
+        block = evaluate(checkpoint, data, config, paths.EVALUATIONS, allocation).block()
+        points.append({"step": step, "phase": phase, **{metric: block[metric] for metric in METRICS}})
+    job.write_receipt(points=points, **{name: block[name] for name in _OF_EVERY_POINT})
+
+
+def _checkpoints_of(decay: Decay) -> dict[int, tuple[str, Path]]:
+    """Whichever snapshots were kept: `snapshot_steps` may have changed since, as it retrains nothing."""
+    found: dict[int, tuple[str, Path]] = {}
+    for job in filter(None, (decay.parent, decay)):
+        for snapshot in (job.folder() / SNAPSHOTS).glob("[0-9]*"):
+            found[int(snapshot.name)] = job.phase.kind, snapshot
+    found[decay.phase.steps.stop] = decay.phase.kind, decay.checkpoint()
+    return dict(sorted(found.items()))

@@ -1,0 +1,1 @@
+"""The continual study: a result for each year and method, and CoPeP's side experiments."""

@@ -1,0 +1,238 @@
+"""The results of the continual study, of CoPeP's side experiments, and of the published checkpoints."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from pathlib import Path
+
+from plmflow.benchmarks.config import TEST_SETS
+from plmflow.benchmarks.plan import (
+    Evaluate,
+    ReadBenchmark,
+    Snapshots,
+    data_of,
+    evaluation_of,
+    evaluations_of,
+    snapshots_of,
+)
+from plmflow.copep.config import CopepSections
+from plmflow.core import paths
+from plmflow.core.documents import Document
+from plmflow.core.fingerprint import fingerprint
+from plmflow.corpus.plan import Chooser, CorpusPlan
+from plmflow.methods.baselines import FirstYear, Joint
+from plmflow.methods.config import MethodConfig
+from plmflow.models.config import ModelConfig
+from plmflow.pipeline.job import Job, Target
+from plmflow.pipeline.plan import Plan
+from plmflow.training.plan import (
+    Decay,
+    Validate,
+    ValidatePublished,
+    plan_new_model,
+    plan_published,
+    plan_validation,
+    tasks_of,
+)
+from plmflow.tuning.plan import plan_search
+
+_MOST_NAMES = 2
+COMPOSITION = paths.RESULTS / "validation" / "lineages.json"
+
+
+class ModelResult(Target):
+    """Gather one model's numbers, and say where they came from."""
+
+    rule = "result"
+    action = "plmflow.copep.jobs:write_result"
+    is_local = True
+
+
+class Result(ModelResult):
+    heading: Document
+    """The keys that open the result and say what it is of, such as its year and its method."""
+    year: str
+    """The last release, or the dataset, that the model has seen."""
+    validations: list[Validate]
+    """The validation of each seed's model."""
+    evaluations: list[list[Job]]
+    """The benchmarks of each seed's model."""
+
+
+class Reference(ModelResult):
+    validation: ValidatePublished
+    evaluations: list[Job]
+
+
+class Trajectory(Target):
+    """Gather ProteinGym's averages by step."""
+
+    rule = "trajectory"
+    action = "plmflow.copep.jobs:write_comparison"
+    is_local = True
+    year: str
+    method: str
+    snapshots: Snapshots
+
+
+class WinRates(Target):
+    """Compare each checkpoint with those of its year, and with all."""
+
+    rule = "win_rates"
+    action = "plmflow.copep.jobs:write_comparison"
+    is_local = True
+    name: str
+    evaluations: dict[tuple[str, str], Evaluate]
+    """The evaluation of each year and method."""
+
+
+class Composition(Target):
+    """Count the validation proteins in each taxon."""
+
+    rule = "composition"
+    action = "plmflow.copep.jobs:write_comparison"
+    is_local = True
+    data: ReadBenchmark
+
+
+class CopepPlan:
+    def __init__(self, plan: Plan[CopepSections]) -> None:
+        self._plan, config = plan, plan.study.config
+        self.results: dict[tuple[str, str], Result] = {}
+        """The result of each year and method. Every built-in method is planned, whether or not the config names it."""
+        for name, method in plan.study.method_configs.items():
+            winner = plan_search(plan, name)
+            self._plan_method(name, winner if method.is_tuned else None)
+        self._name_methods_in_messages()
+        self.references = {name: _plan_reference(plan, name) for name in config.references}
+        grid = config.intersections
+        self.intersections = _plan_intersections(plan, "intersections", grid.years, config.model)
+        self.large_model = _plan_intersections(plan, "large_model", grid.large_pair or (), grid.large_model)
+        self.schedules = _plan_schedules(plan)
+        self.trajectories = {entry: self._plan_trajectory(*entry) for entry in self.results}
+        self.win_rates = {name: self._plan_win_rates(name) for name in TEST_SETS}
+        data = data_of(plan, "lineages")
+        key = fingerprint(data.key, config.simulated)
+        self.composition = plan.add(Composition("lineages", key, [data], f"write {COMPOSITION}", COMPOSITION, data))
+
+        plan.groups["intersections"] = self.intersections
+        plan.offer(r"results/(?:copep/[^/]+|search)/(.*)\.json", "method", plan.study.method_configs)
+        plan.offer(r"results/references/(.*)\.json", "reference", self.references)
+        for section, results in (("intersections", self.intersections), ("large_model", self.large_model)):
+            plan.offer(rf"results/{section}/(.*)\.json", "configured pair", [job.path.stem for job in results])
+
+    @property
+    def compared(self) -> list[tuple[str, str]]:
+        """Each year of each method that the config names. The two long baselines count only in the last year."""
+        study = self._plan.study
+        years, methods = [release.year for release in study.releases], study.method_configs
+        is_long = {name: methods[name].is_a(Joint) or methods[name].is_a(FirstYear) for name in study.config.methods}
+        return [(year, name) for name in is_long for year in (years[-1:] if is_long[name] else years)]
+
+    def runs(self, year: str, method: str) -> list[Decay]:
+        """Return the last training job of each seed's model."""
+        return [validation.run for validation in self.results[year, method].validations]
+
+    def _plan_method(self, name: str, chooser: Chooser | None) -> None:
+        plan, study = self._plan, self._plan.study
+        by_seed = [list(tasks_of(plan, study.method_configs[name], seed, chooser)) for seed in study.config.seeds]
+        for release, runs in zip(study.releases, zip(*by_seed, strict=True), strict=True):
+            heading = {"year": release.year, "release": release.release, "method": name}
+            path = paths.RESULTS / "copep" / release.year / f"{name}.json"
+            self.results[release.year, name] = _plan_result(plan, path, heading, release.year, runs)
+
+    def _name_methods_in_messages(self) -> None:
+        """Say which methods, and which seed, each run and each of its evaluations is for."""
+        config, served = self._plan.study.config, defaultdict[Job, dict[str, int]](dict)
+        for (_, method), result in self.results.items():
+            for validation, evaluations in zip(result.validations, result.evaluations, strict=True):
+                for job in filter(None, (validation.run.parent, validation.run, validation, *evaluations)):
+                    served[job].setdefault(method, validation.run.phase.seed)
+        for job, seeds in served.items():
+            methods = [method for method in seeds if method in config.methods] or list(seeds)
+            whose = " and ".join(methods) if len(methods) <= _MOST_NAMES else f"{len(methods)} methods"
+            self._plan.details[job] = f", for {whose}" + (f", seed {seeds[methods[0]]}" if config.seeds[1:] else "")
+
+    def _plan_trajectory(self, year: str, method: str) -> Trajectory:
+        snapshots = snapshots_of(self._plan, year, self.runs(year, method)[0])
+        path = paths.RESULTS / "trajectories" / year / f"{method}.json"
+        label, key = f"{year}-{method}", fingerprint(snapshots.key, self._plan.study.config.simulated)
+        return self._plan.add(Trajectory(label, key, [snapshots], f"write {path}", path, year, method, snapshots))
+
+    def _plan_win_rates(self, name: str) -> WinRates:
+        jobs = {entry: evaluation_of(self._plan, name, self.runs(*entry)[0]) for entry in self.compared}
+        key = fingerprint([(*entry, job.key) for entry, job in jobs.items()], self._plan.study.config.simulated)
+        path = paths.RESULTS / "win_rates" / f"{name}.json"
+        return self._plan.add(
+            WinRates(name, key, list(dict.fromkeys(jobs.values())), f"write {path}", path, name, jobs)
+        )
+
+
+def _plan_result(
+    plan: Plan[CopepSections],
+    path: Path,
+    heading: Document,
+    year: str,
+    runs: Sequence[Decay],
+    with_benchmarks: bool = True,
+) -> Result:
+    """Plan a model's result, given its last training job for each seed."""
+    validations = [plan_validation(plan, run) for run in runs]
+    evaluations = [evaluations_of(plan, run) if with_benchmarks else [] for run in runs]
+    needs = [*validations, *runs, *(job for jobs in evaluations for job in jobs)]
+    # A shared run is planned once, under whichever method came first.
+    method_config = plan.study.method_configs.get(heading.get("method", ""), MethodConfig())
+    key = fingerprint(
+        [job.key for job in needs], method_config.hyperparameters(), method_config.is_tuned, plan.study.config.simulated
+    )
+    return plan.add(
+        Result(f"{year}-{path.stem}", key, needs, f"write {path}", path, heading, year, validations, evaluations)
+    )
+
+
+def _plan_intersections(
+    plan: Plan[CopepSections], section: str, years: tuple[str, ...], model: ModelConfig
+) -> list[Result]:
+    """Plan the models of CoPeP's section 3.5 and appendix F.3. A year with itself is the whole release."""
+    config, results = plan.study.config, []
+    for earlier, later in combinations_with_replacement(dict.fromkeys(years), 2):
+        is_whole = earlier == later
+        corpus = (
+            plan.of(CorpusPlan).corpus(later, "release")
+            if is_whole
+            else plan.of(CorpusPlan).corpus(later, "intersection", other=earlier)
+        )
+        label = later if is_whole else f"{earlier}-{later}"
+        runs = [plan_new_model(plan, label, corpus, model, config.training, seed) for seed in config.seeds]
+        path = paths.RESULTS / section / f"{earlier}-{later}.json"
+        results.append(_plan_result(plan, path, {"years": [earlier, later]}, later, runs, with_benchmarks=False))
+    return results
+
+
+def _plan_schedules(plan: Plan[CopepSections]) -> list[Result]:
+    """Plan the first task under either schedule, as in CoPeP's appendix F.1."""
+    config = plan.study.config
+    year = plan.study.releases[0].year
+    results = []
+    for schedule in ("wsd", "cosine"):
+        training = config.training.model_copy(update={"schedule": schedule})
+        runs = [
+            plan_new_model(plan, year, plan.of(CorpusPlan).corpus(year, "release"), config.model, training, s)
+            for s in config.seeds
+        ]
+        path = Path(paths.RESULTS, "schedules", f"{schedule}.json")
+        heading = {"year": year, "schedule": schedule}
+        results.append(_plan_result(plan, path, heading, year, runs, with_benchmarks=False))
+    return results
+
+
+def _plan_reference(plan: Plan[CopepSections], name: str) -> Reference:
+    config, proteins = plan.study.config, plan.of(CorpusPlan).validation_set
+    weights = plan_published(plan, config.references[name])
+    path = paths.RESULTS / "references" / f"{name}.json"
+    key = fingerprint(weights.key, proteins.key, config.validation.seed, config.model.max_length)
+    validation = plan.add(ValidatePublished(name, key, [weights, proteins], f"validate {name}", weights, proteins))
+    evaluations = evaluations_of(plan, weights)
+    needs = [weights, validation, *evaluations]
+    key = fingerprint([job.key for job in needs], config.references[name], config.simulated)
+    return plan.add(Reference(name, key, needs, f"write {path}", path, validation, evaluations))

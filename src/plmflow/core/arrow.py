@@ -1,0 +1,60 @@
+"""The Arrow tables that stages exchange, and views of their string columns as NumPy arrays."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+# What every reader yields. Sequences are normalised: the letters A to Z and nothing else.
+RECORDS = pa.schema(
+    [("identifier", pa.string()), ("sequence", pa.string()), ("taxon", pa.int32()), ("members", pa.int32())]
+)
+
+# Sequences by their xxh3-128 digest. It is two columns because DuckDB writes a 128-bit integer to
+# Parquet as a double, without a warning.
+SEQUENCES = pa.schema([("hi", pa.uint64()), ("lo", pa.uint64()), ("sequence", pa.large_string())])
+
+# What every search program yields. Queries and targets are row numbers, which no program can rewrite.
+# Identity and coverage are null where a program only scores.
+HITS = pa.schema(
+    [
+        ("query", pa.int64()),
+        ("target", pa.int64()),
+        ("evalue", pa.float64()),
+        ("identity", pa.float64()),
+        ("query_coverage", pa.float64()),
+        ("target_coverage", pa.float64()),
+    ]
+)
+
+
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+
+def unpack_strings(strings: pa.Array) -> tuple[Bytes, Indices]:
+    """All the bytes, end to end, and the offsets of the strings in them, from 0."""
+    if len(strings) == 0:
+        return np.empty(0, np.uint8), np.zeros(1, np.int64)
+    is_large = strings.type in (pa.large_string(), pa.large_binary())
+    _, offset_buffer, data_buffer = strings.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64 if is_large else np.int32)
+    offsets = offsets[strings.offset : strings.offset + len(strings) + 1].astype(np.int64)
+    return np.frombuffer(data_buffer or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def pack_strings(data: Bytes, offsets: Indices) -> pa.Array:
+    """The inverse of `unpack_strings`, for under 2 GiB. The bytes are not checked to be UTF-8."""
+    buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def offsets_of(lengths: Indices) -> Indices:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def residues_in(sequences: pa.Array | pa.ChunkedArray) -> int:
+    return int(pc.sum(pc.binary_length(sequences)).as_py() or 0)

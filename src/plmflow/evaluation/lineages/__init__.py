@@ -1,1 +1,0 @@
-"""The validation set's perplexity by taxonomic lineage."""

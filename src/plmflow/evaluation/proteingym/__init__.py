@@ -1,1 +1,0 @@
-"""ProteinGym's substitution benchmark (Notin et al., 2023), zero-shot."""

@@ -1,0 +1,17 @@
+"""`python -m plmflow.jobs OUTPUT`: the one call that every rule makes."""
+
+import sys
+from pathlib import Path
+
+from plmflow.core.allocation import Allocation
+from plmflow.pipeline.entry import run_as_job, run_job
+from plmflow.study import frozen_study, make_plan
+
+
+def _run(output: Path, allocation: Allocation) -> None:
+    study = frozen_study()
+    run_job(make_plan(study).job_for(output), study, allocation)
+
+
+if __name__ == "__main__":
+    sys.exit(run_as_job(_run))

@@ -1,1 +1,0 @@
-"""What each rule runs: read the input receipts, call one stage, write a receipt."""

@@ -1,1 +1,0 @@
-"""Sources, the ledger, corpora and splits."""

@@ -1,1 +1,0 @@
-"""Validation, the benchmarks, and the results that gather them."""

@@ -1,1 +1,0 @@
-"""The figures, and the measurements that only they need."""

@@ -1,1 +1,0 @@
-"""Training runs, their processes, and the search."""

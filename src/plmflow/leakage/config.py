@@ -1,0 +1,163 @@
+"""The settings of the leakage study. Their defaults are the leakage paper's."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from plmflow.core.locations import is_url, split_list
+from plmflow.core.settings import Deciding, Neutral, Settings
+from plmflow.core.values import Fraction, Label, Locations
+from plmflow.models.architectures import ArchitectureName
+from plmflow.models.config import ModelConfig
+from plmflow.pipeline.study import Study
+from plmflow.splits.config import SplitSections
+from plmflow.training.config import TrainingConfig, TrainingSections
+
+CONTROL, REFERENCE = "ur50", "reference"
+
+_PFAM = "https://ftp.ebi.ac.uk/pub/databases/Pfam/releases/Pfam37.2"
+_PAPERS_COPIES = {"clean": 0, "leaky": 1, "leaky10x": 10}
+# Each is a file in results/leakage.
+_TAKEN_NAMES = (*_PAPERS_COPIES, CONTROL, REFERENCE, "comparison", "datasets", "ur50_homologs")
+
+
+class LeakageModel(ModelConfig):
+    architecture: Deciding[ArchitectureName] = "esm2"
+    """As model.architecture. The default shape is ESM-2 650M."""
+    layers: Deciding[PositiveInt] = 33
+    """Transformer blocks."""
+    width: Deciding[PositiveInt] = 1280
+    """The hidden size."""
+    heads: Deciding[PositiveInt] = 20
+    """Attention heads."""
+    intermediate_size: Deciding[int] = Field(default=5120, ge=2)
+    """The feed-forward width."""
+    max_length: Deciding[int] = Field(default=1024, ge=3)
+    """Tokens in a pretraining crop. The head reads whole proteins."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _size_is_of_esm2(cls, values: Any) -> Any:
+        return values | {"architecture": values.get("architecture") or "esm2"} if isinstance(values, dict) else values
+
+
+class LeakageTraining(TrainingConfig):
+    steps: Deciding[PositiveInt] = 200_000
+    """Optimiser steps of every condition."""
+    warmup_steps: Deciding[NonNegativeInt] = 2500
+    """Steps of linear warm-up."""
+    decay_steps: Deciding[PositiveInt] = 1
+    """How many of the last steps are a job of their own. It has no effect on a cosine schedule."""
+    schedule: Deciding[Literal["cosine"]] = "cosine"
+    """Only this schedule makes a longer run's snapshot equal to a shorter run."""
+    cosine_steps: Deciding[PositiveInt | None] = 100_000
+    """The step at which the cosine ends. The rate is constant from there."""
+    batch_tokens: Deciding[PositiveInt | None] = None
+    """As many sequences as hold this many tokens on average: 1,100,000 unless batch_size is set."""
+    learning_rate: Deciding[PositiveFloat] = 4e-4
+    """The peak rate."""
+    clip_norm: Deciding[float] = Field(default=0.5, ge=0)
+    """The largest gradient norm; 0 for no clipping."""
+    snapshot_steps: Deciding[PositiveInt] = 50_000
+    """Weights are kept at every multiple of this step, and each of the control's gets a head."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _count_tokens_by_default(cls, values: Any) -> Any:
+        if values is None or (
+            isinstance(values, dict) and not (values.get("batch_size") or values.get("batch_tokens"))
+        ):
+            return (values or {}) | {"batch_tokens": 1_100_000}
+        return values
+
+
+class HeadConfig(Settings):
+    epochs: Deciding[PositiveInt] = 1
+    """Passes over the augmented training set."""
+    batch_tokens: Deciding[PositiveInt] = 32_768
+    """Tokens in a step, on average."""
+    learning_rate: Deciding[PositiveFloat] = 5e-4
+    """AdamW's constant rate."""
+    slices: Deciding[Fraction] = 0.1
+    """The share of examples that are one domain, cut out."""
+    negatives: Deciding[Fraction] = 0.05
+    """The share of examples that are wholly shuffled."""
+
+    @model_validator(mode="after")
+    def _check_shares(self) -> Self:
+        if self.slices + 2 * self.negatives > 1 or self.slices == 1:
+            raise ValueError("slices and negatives should leave room for at least as many whole proteins as negatives")
+        return self
+
+
+class Condition(Settings):
+    copies: Deciding[NonNegativeInt] = 1
+    """How many times as often as a train sequence each leaked sequence is drawn."""
+    identity: Deciding[tuple[Fraction, Fraction] | None] = None
+    """Leak the test set's homologs in this range of identity, and no test sequence."""
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if self.identity and self.identity[0] >= self.identity[1]:
+            raise ValueError(f"identity {list(self.identity)} should be [lowest, highest]")
+        return self
+
+
+class LeakageConfig(Settings):
+    split: Deciding[str] = ""
+    """The name, under splits, of the split to study. Without it there is no leakage study."""
+    profiles: Deciding[Locations] = Field(default=f"{_PFAM}/Pfam-A.hmm.gz", min_length=1)
+    """URLs or paths of Pfam's profiles, with their gathering thresholds."""
+    clans: Deciding[Locations] = Field(default=f"{_PFAM}/Pfam-A.hmm.dat.gz", min_length=1)
+    """Pfam-A.hmm.dat, for clans and permitted nestings; or Pfam-A.clans.tsv, which has no nestings."""
+    jobs: Neutral[PositiveInt] = 1
+    """How many jobs share each search of train, of the control or of the test set's homologs."""
+    conditions: Deciding[dict[Label, Condition]] = Field(default_factory=dict)
+    """More conditions, beside clean, leaky and leaky10x: {copies: N}, or {identity: [LOW, HIGH]} to leak homologs."""
+    control: Deciding[str] = ""
+    """The name, under datasets, of the UniRef50 release that the condition ur50 trains on."""
+    control_steps: Deciding[PositiveInt] = 350_000
+    """The control trains on to this step, if it is after training.steps."""
+    reference: Deciding[str] = ""
+    """A published checkpoint's hub name or folder, for the condition reference."""
+    model: LeakageModel = Field(default_factory=LeakageModel)
+    training: LeakageTraining = Field(default_factory=LeakageTraining)
+    head: HeadConfig = Field(default_factory=HeadConfig)
+    checkpoints_case: Deciding[str] = ""
+    """The test protein to follow over the control's checkpoints, if not one chosen by rule."""
+    conditions_case: Deciding[str] = ""
+    """The test protein to follow over the conditions, likewise."""
+
+    def every_condition(self) -> dict[str, Condition]:
+        """Those that train on the split."""
+        return {name: Condition(copies=copies) for name, copies in _PAPERS_COPIES.items()} | self.conditions
+
+    def control_checkpoints(self) -> list[int]:
+        last = max(self.control_steps, self.training.steps)
+        every = self.training.snapshot_steps
+        return [*range(every, last, every), last]
+
+    def local_paths(self) -> list[str]:
+        """The files and folders whose contents decide a result."""
+        pfam = [place for place in split_list(f"{self.profiles};{self.clans}") if not is_url(place)]
+        checkpoints = filter(None, (self.reference, self.model.start_from))
+        return pfam + [f"{folder}/{file}" for folder in checkpoints for file in ("config.json", "model.safetensors")]
+
+    @model_validator(mode="after")
+    def _check_conditions(self) -> Self:
+        for name in self.conditions:
+            if name in _TAKEN_NAMES:
+                raise ValueError(f"results/leakage/{name}.json is built in, so the condition should have another name")
+        if self.control and self.training.steps not in self.control_checkpoints():
+            raise ValueError(
+                f"training.steps ({self.training.steps}) should be a multiple of training.snapshot_steps "
+                f"({self.training.snapshot_steps}), so that the control can be compared at equal steps"
+            )
+        return self
+
+
+class LeakageSections(TrainingSections, SplitSections):
+    leakage: LeakageConfig = Field(default_factory=LeakageConfig)
+
+
+LeakageStudy = Study[LeakageSections]

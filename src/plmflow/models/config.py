@@ -1,0 +1,65 @@
+"""The settings of a model's architecture and size."""
+
+from typing import Any, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from plmflow.core.settings import Deciding, Settings
+from plmflow.models.architectures import ARCHITECTURES, ArchitectureName
+
+
+class ModelConfig(Settings):
+    architecture: Deciding[ArchitectureName] = "amplify"
+    """`amplify_32` is the 32-token layout of CoPeP's checkpoints."""
+    size: Deciding[str] = ""
+    """A published size, in place of the next four keys: 120M or 350M for AMPLIFY; 8M, 35M, 150M or 650M for ESM-2."""
+    layers: Deciding[PositiveInt] = 24
+    """Transformer blocks."""
+    width: Deciding[PositiveInt] = 640
+    """The hidden size."""
+    heads: Deciding[PositiveInt] = 10
+    """Attention heads."""
+    intermediate_size: Deciding[int] = Field(default=2560, ge=2)
+    """The feed-forward width. AMPLIFY's SwiGLU layer is two thirds of it."""
+    max_length: Deciding[int] = Field(default=512, ge=3)
+    """Tokens in a crop, the start and end tokens included."""
+    norm_epsilon: Deciding[PositiveFloat] = 1e-5
+    """Of every normalisation."""
+    token_dropout: Deciding[bool] = True
+    """For ESM-2: whether masked tokens' embeddings are zeroed and the others rescaled."""
+    start_from: Deciding[str] = ""
+    """A checkpoint's folder or hub name to start from. It then sets every key here but max_length."""
+
+    def shape(self) -> dict[str, Any]:
+        """Return the settings that decide the computation. Runs are named by them."""
+        always = {"architecture", "layers", "width", "heads", "intermediate_size", "max_length"}
+        # A size is only a name for a shape, and a starting checkpoint is known by its contents.
+        return self.model_dump(include=always) | self.deciding_beyond(always | {"size", "start_from"})
+
+    def training_flops(self, parameters: float, tokens: float, attended_pairs: float) -> float:
+        """Count a forward and a backward pass in the usual way: 6 for each parameter and token, plus attention."""
+        return 6 * parameters * tokens + 12 * self.layers * self.width * attended_pairs
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_size(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or not values.get("size"):
+            return values
+        if not (architecture := ARCHITECTURES.get(str(values.get("architecture") or "amplify"))):
+            # The field's own check names the choices.
+            return values
+        shapes = architecture.sizes
+        if (size := str(values["size"]).upper()) not in shapes:
+            raise ValueError(f"size should be one of {', '.join(shapes)} for this architecture, not {size}")
+        layers, width, heads = shapes[size]
+        shape = {"layers": layers, "width": width, "heads": heads, "intermediate_size": 4 * width}
+        for key, value in shape.items():
+            if str(values.get(key) or value) != str(value):
+                raise ValueError(f"size {size} has {key} {value}, so remove either size or {key}")
+        return values | shape
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.width % (2 * self.heads):
+            raise ValueError(f"width ({self.width}) should be a multiple of twice the heads ({self.heads})")
+        return self

@@ -1,0 +1,166 @@
+"""What `plmflow gc` may delete. A run is listed only on evidence that it belongs to other settings.
+
+Only contents count as evidence, since a year may have been given another label.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from plmflow.core import paths
+from plmflow.core.documents import Document, read_document
+from plmflow.core.errors import InputError
+from plmflow.core.locks import is_locked
+from plmflow.ops.activity import training_folders
+from plmflow.pipeline.job import Job
+from plmflow.pipeline.plan import Plan
+from plmflow.study import Config
+from plmflow.training.files import MANIFEST
+from plmflow.training.plan import Stable
+
+# safetensors' temporary file, which plmflow before 0.3.0 left among a run's own if it was killed while saving.
+_STRAY_SAVE = ".tmp??????"
+
+
+@dataclass(frozen=True)
+class Garbage:
+    kind: Literal["corpus", "draft", "run"]
+    path: Path
+    about: str = ""
+
+    @property
+    def size(self) -> int:
+        files = self.path.rglob("*") if self.path.is_dir() else [self.path]
+        return sum(file.stat().st_size for file in files if file.is_file())
+
+
+def find_garbage(plan: Plan[Config]) -> Iterator[Garbage]:
+    runs = plan.jobs_of(Stable)
+    begun = [job for job in runs if job.noted_run() and not job.output.exists()]
+    in_use = {corpus.folder() for job in begun for corpus in job.corpora.values() if corpus.output.exists()}
+    yield from (Garbage("corpus", folder) for folder in sorted(paths.CORPORA.glob("[!.]*")) if folder not in in_use)
+    drafts = [*paths.STORE.glob("*/.*.partial"), *paths.STORE.glob("*/*/.*.partial")]
+    drafts += (stray for folder in training_folders() for stray in folder.glob(_STRAY_SAVE))
+    for draft in sorted(drafts):
+        own_folder = draft.with_name(draft.name[1:].removesuffix(".partial"))
+        if not is_locked(own_folder) and not is_locked(draft.parent):
+            yield Garbage("draft", draft)
+    abandoned = AbandonedRuns(plan)
+    yield from (Garbage("run", paths.RUNS / name, abandoned.describe(name)) for name in abandoned.names())
+
+
+_RUN_NAME = re.compile(r"\b[0-9a-f]{16}\b")
+_TRAINING_RULES = ("stable", "decay", "trial")
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    label: str
+    """What its year was called when it was trained."""
+    description: Document
+    sets: list[str]
+
+    @property
+    def method(self) -> str:
+        """Methods that differ only in their data are known by that."""
+        acting = [str(part["method"]) for part in self.description.get("methods", [])]
+        return " and ".join(acting) or " + ".join(self.sets) or "plain training"
+
+
+class AbandonedRuns:
+    """A run is one only if every planned job can be shown to lead elsewhere. One with no receipt is never."""
+
+    def __init__(self, plan: Plan[Config]) -> None:
+        self._plan = plan
+        self._planned = plan.jobs_of(Stable)
+        self._stored = {folder.name for folder in paths.RUNS.glob("[!.]*")}
+        self._runs = dict(self._noted_runs())
+        self._folders = {job: Path(of).name for job in self._planned if (of := _in_receipt(job, "folder"))}
+
+    def names(self) -> list[str]:
+        wanted = _names_in_results(self._plan) | (self._stored - self._runs.keys())
+        wanted |= {Path(note["folder"]).name for job in self._planned if (note := job.noted_run())}
+        waiting = [
+            name for name in self._stored if name in wanted or any(self._could_be(job, name) for job in self._planned)
+        ]
+        kept = set(waiting)
+        while waiting:
+            if (parent := self._parent_of(waiting.pop())) and parent not in kept:
+                kept.add(parent)
+                waiting.append(parent)
+        return sorted(self._stored - kept)
+
+    def describe(self, name: str) -> str:
+        """Its year and method, and how it differs from the planned job that is most like it."""
+        run = self._runs[name]
+        settings = run.description["settings"]
+        alike = [job for job in self._planned if job.phase.kind == settings["phase"] and job.label == run.label]
+        nearest = min((self._differences(job, run) for job in alike), key=len, default=["its year is not in the study"])
+        differences = "; ".join(nearest) or "it was trained on other data, or continues another run"
+        return f"{run.label}, {run.method}, {settings['phase']}: {differences}"
+
+    def _noted_runs(self) -> Iterator[tuple[str, StoredRun]]:
+        notes = (path for rule in _TRAINING_RULES for path in (paths.RECEIPTS / rule).glob("[!.]*"))
+        # A receipt says more than the note that its job began with, so it comes last.
+        for path in sorted(notes, reverse=True):
+            note = read_document(path, "receipt")
+            if (name := Path(note.get("folder", "")).name) in self._stored:
+                description = note.get("description") or read_document(paths.RUNS / name / MANIFEST, "run")
+                sets = [corpus["set"] for corpus in note.get("corpora", [])]
+                yield name, StoredRun(path.stem.rpartition("-")[0], description, sets)
+
+    def _parent_of(self, name: str) -> str | None:
+        manifest = paths.RUNS / name / MANIFEST
+        description = read_document(manifest, "run") if manifest.exists() else None
+        description = description or (self._runs[name].description if name in self._runs else {})
+        return description.get("parent")
+
+    def _could_be(self, job: Stable, name: str | None) -> bool:
+        if job in self._folders:
+            return self._folders[job] == name
+        if name not in self._runs:
+            return name is not None
+        description = (run := self._runs[name]).description
+        if self._differences(job, run):
+            return False
+        digests = {_in_receipt(corpus, "digest") for corpus in job.corpora.values()}
+        if None not in digests and not {term["corpus"] for term in description["terms"]} <= digests:
+            return False
+        return self._could_be(job.parent, description["parent"]) if job.parent else not description["parent"]
+
+    def _differences(self, job: Stable, run: StoredRun) -> list[str]:
+        """Those that are known without any data."""
+        description, now = run.description, job.phase.settings()
+        then = description["settings"]
+        # A starting checkpoint decides the model's shape only once it is read.
+        keys = [
+            key for key in {**now, **then} if now.get(key) != then.get(key) and not (job.initial and key == "model")
+        ]
+        found = [f"{key} was {then.get(key)}, and is now {now.get(key)}" for key in keys]
+        objective = job.objective.planned
+        if job.objective.chooser and (objective.method_config.is_tuned or description.get("searched")):
+            return found
+        if objective.identity().get("methods") != description.get("methods"):
+            found.append("no method now has these settings")
+        weights = {term["weight"] for term in description["terms"]}
+        if len(description["terms"]) > 1 and not weights <= {term.weight for _, term in objective.terms()}:
+            found.append(f"no method now has the weights {', '.join(f'{of:.3g}' for of in sorted(weights))}")
+        return found
+
+
+def _in_receipt(job: Job, key: str) -> str | None:
+    with suppress(InputError):
+        return job.receipt().get(key)
+    return None
+
+
+def _names_in_results(plan: Plan[Config]) -> set[str]:
+    """Of any run that a result, a head or the config mentions, whether or not it is up to date."""
+    sections = [folder for folder in paths.RESULTS.glob("*") if folder not in (paths.STORE, paths.RECEIPTS)]
+    files = [*paths.RESULTS.glob("*.json"), *(file for folder in sections for file in folder.rglob("*.json"))]
+    files += paths.DOMAINS.glob("heads/*/*.json")
+    texts = [plan.study.config.model_dump_json(), *(file.read_text(errors="replace") for file in files)]
+    return {name for text in texts for name in _RUN_NAME.findall(text)}

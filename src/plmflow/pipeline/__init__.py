@@ -1,0 +1,1 @@
+"""Jobs, their keys and receipts, and how Snakemake runs them. It knows nothing of any one feature."""

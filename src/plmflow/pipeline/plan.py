@@ -1,0 +1,74 @@
+"""A plan: every job that a study could ask for. Nothing planned for a year depends on a later one."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Generic, Self, TypeVar
+
+from plmflow.core import paths
+from plmflow.core.errors import InputError, suggest
+from plmflow.pipeline.job import Job, Target
+from plmflow.pipeline.study import Sections, Study
+
+AnyJob = TypeVar("AnyJob", bound=Job)
+Feature = TypeVar("Feature")
+
+
+class Plan(Generic[Sections]):
+    def __init__(self, study: Study[Sections]) -> None:
+        self.study = study
+        self.jobs: dict[Path, Job] = {}
+        """The job that writes each output. A job comes after all that it needs."""
+        self.groups: dict[str, Sequence[Job]] = {}
+        """The targets that have a name and no path, such as `ledger`."""
+        self.details: dict[Job, str] = {}
+        """What is added to a job's message to tell it from others with the same one."""
+        self._features: dict[object, Any] = {}
+        self._refusals: dict[Path, tuple[str, str]] = {}
+        self._choices: list[tuple[str, str, list[str], str]] = []
+
+    def of(self, planner: Callable[[Self], Feature]) -> Feature:
+        """Return one feature's part of the plan, as in `plan.of(LedgerPlan).layers`. It is planned only once."""
+        if planner not in self._features:
+            self._features[planner] = planner(self)
+        feature: Feature = self._features[planner]
+        return feature
+
+    def add(self, job: AnyJob) -> AnyJob:
+        """Plan a job, unless an equal one is planned already, and return the one that counts."""
+        known = self.jobs.setdefault(job.output, job)
+        assert isinstance(known, type(job))
+        for suffix in job.other_suffixes if isinstance(job, Target) else ():
+            self.jobs[job.output.with_suffix(suffix)] = known
+        return known
+
+    def jobs_of(self, kind: type[AnyJob]) -> list[AnyJob]:
+        return [job for job in dict.fromkeys(self.jobs.values()) if isinstance(job, kind)]
+
+    def describe(self, job: Job) -> str:
+        return job.message + self.details.get(job, "")
+
+    def refuse(self, output: Path, cause: str, remedy: str) -> None:
+        """Note why a target that another config would have is not planned."""
+        self._refusals[output] = cause, remedy
+
+    def offer(self, pattern: str, noun: str, names: Iterable[str], advice: str = "") -> None:
+        """Note which names may fill the pattern's one group, so that a mistyped target gets a list of them."""
+        self._choices.append((pattern, noun, list(names), advice))
+
+    def job_for(self, output: Path | str) -> Job:
+        if job := self.jobs.get(Path(output)):
+            return job
+        if Path(output) in self._refusals:
+            raise InputError(output, *self._refusals[Path(output)])
+        for pattern, noun, names, advice in self._choices:
+            if (match := re.fullmatch(pattern, str(output))) and match[1] not in names:
+                raise InputError(output, f"there is no {noun} '{match[1]}'", suggest(match[1], names) + advice)
+        if Path(output).is_relative_to(paths.RECEIPTS):
+            raise InputError(output, "the present settings lead to no such file", "Ask for a result, not a receipt.")
+        raise InputError(output, "there is no such target", f"Did you mean '{self.nearest_target(str(output))}'?")
+
+    def nearest_target(self, typed: str, cutoff: float = 0) -> str | None:
+        files = [str(path) for path in [*self.jobs, *self._refusals] if not path.is_relative_to(paths.RECEIPTS)]
+        return next(iter(get_close_matches(typed, [*files, *self.groups, "figures"], 1, cutoff)), None)

@@ -1,0 +1,50 @@
+"""The settings that say where proteins come from."""
+
+from typing import Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from plmflow.core.locations import UNIPROT_RELEASE, split_list
+from plmflow.core.settings import Deciding, Neutral, Settings
+from plmflow.core.values import Database, Locations, Md5s
+
+
+class Source(Settings):
+    release: Deciding[str] = ""
+    """The release's name, such as 2015_12."""
+    source: Deciding[Locations] = ""
+    """URLs or paths, with ';' between them. Empty means the release's standard place on a mirror."""
+    md5: Deciding[Md5s] = ""
+    """A checksum for each file, with ';' between them."""
+    records: Deciding[PositiveInt | None] = None
+    """How many records the source must hold, duplicates included."""
+
+    @model_validator(mode="after")
+    def _check_findable(self) -> Self:
+        files = len(split_list(self.source))
+        if not files and not UNIPROT_RELEASE.fullmatch(self.release):
+            raise ValueError(f"with no source, the release should be a name like 2015_12, not {self.release!r}")
+        if self.md5 and len(split_list(self.md5)) != max(files, 1):
+            raise ValueError("there should be one MD5 checksum for each file of the source")
+        return self
+
+
+class Dataset(Source):
+    database: Deciding[Database | None] = None
+    """Which database to take from UniProt, if not that of sources.database."""
+
+
+class SourcesConfig(Settings):
+    database: Deciding[Database] = "uniref100"
+    """Which database to take from a UniProt mirror or archive."""
+    mirrors: Neutral[tuple[Locations, ...]] = Field(
+        default=("https://ftp.uniprot.org/pub/databases/uniprot", "https://ftp.ebi.ac.uk/pub/databases/uniprot"),
+        min_length=1,
+    )
+    """URLs or folders in UniProt's layout, tried in order."""
+    keep_archives: Neutral[bool] = True
+    """If false, a downloaded file is deleted once its layer is built. Local sources never are."""
+    retries: Neutral[NonNegativeInt] = 6
+    """How many failures in a row, with no progress, a download outlasts on each mirror."""
+    stall_seconds: Neutral[PositiveFloat] = 60
+    """A connection that brings under 64 KiB in this time is dropped and opened again."""

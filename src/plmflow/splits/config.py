@@ -1,0 +1,59 @@
+"""The settings of a split."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
+
+from plmflow.core.settings import Deciding, Neutral
+from plmflow.core.values import Fraction, Label, Locations
+from plmflow.homology.config import HomologyConfig
+from plmflow.ledger.config import LedgerSections
+from plmflow.pipeline.study import Study
+from plmflow.sources.config import Dataset
+
+
+def _check_size(size: float) -> float:
+    if size > 1 and not size.is_integer():
+        raise ValueError(f"{size} should be a fraction below 1, or a whole number")
+    return size
+
+
+class SplitSettings(HomologyConfig):
+    method: Deciding[Literal["components", "sequences"]] = "components"
+    """Hold out whole groups of homologs, which keeps more; or sequences, dropping their homologs, at any scale."""
+    valid: Deciding[Annotated[float, Field(ge=0), AfterValidator(_check_size)]] = 0.05
+    """The validation set's size: a fraction of the input, or a count from 1 up."""
+    test: Deciding[Annotated[float, Field(ge=0), AfterValidator(_check_size)]] = 0.05
+    """The test set's size before clustering, likewise."""
+    seed: Deciding[NonNegativeInt] = 0
+    """Decides what is drawn."""
+    train_identity: Deciding[Fraction] = 0.9
+    """The identity at which train is clustered."""
+    test_identity: Deciding[Fraction] = 0.5
+    """The identity at which test is clustered."""
+    audit: Deciding[NonNegativeInt] = 50
+    """How many sequences of each set the audit samples; 0 for no audit."""
+    shard_residues: Neutral[PositiveInt] = 10_000_000
+    """The input is searched in shards of this many residues. It changes no decision."""
+
+    def deciding(self) -> dict[str, Any]:
+        """The settings that decide which set a record is in. Stored splits are named by them."""
+        return self.criterion() | self.model_dump(mode="json", include={"method", "valid", "test", "seed"})
+
+    def identity_of(self, set_name: str) -> float:
+        return self.train_identity if set_name == "train" else self.test_identity
+
+
+class SplitConfig(SplitSettings, Dataset):
+    test_set: Deciding[Locations] = ""
+    """Your own test proteins, in place of drawn ones."""
+    jobs: Neutral[PositiveInt] = 1
+    """How many jobs share the shards."""
+
+
+class SplitSections(LedgerSections):
+    splits: Deciding[dict[Label, SplitConfig]] = Field(default_factory=dict)
+    """Named homology-free splits."""
+
+
+SplitStudy = Study[SplitSections]

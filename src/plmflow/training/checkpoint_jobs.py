@@ -1,0 +1,50 @@
+"""What the jobs do that load a checkpoint: to store a published one, and to validate any."""
+
+import shutil
+from pathlib import Path
+
+from plmflow.core import paths
+from plmflow.core.allocation import Allocation
+from plmflow.core.atomic import build_once
+from plmflow.corpus.validation_set import ValidationSet
+from plmflow.models.checkpoint import load_checkpoint
+from plmflow.models.files import CONFIG, WEIGHTS, checkpoint_digest, locate
+from plmflow.training.config import TrainingStudy
+from plmflow.training.device import claim_device
+from plmflow.training.plan import StartingWeights, Validate, ValidatePublished
+from plmflow.training.validation import validate
+
+
+def store_starting_weights(job: StartingWeights, study: TrainingStudy, allocation: Allocation) -> None:
+    source = locate(job.name)
+
+    def fill(draft: Path) -> None:
+        # Better to learn here that it is broken than after a day in the GPU queue.
+        load_checkpoint(source)
+        for name in (CONFIG, WEIGHTS):
+            shutil.copyfile(source / name, draft / name)
+
+    folder = paths.CHECKPOINTS / checkpoint_digest(source)
+    build_once(folder, fill)
+    job.write_receipt(folder=folder)
+
+
+def validate_checkpoint(job: Validate | ValidatePublished, study: TrainingStudy, allocation: Allocation) -> None:
+    proteins = job.proteins.folder()
+    if isinstance(job, Validate):
+        has_diverged = job.run.receipt().get("diverged")
+        validation = None if has_diverged else validation_of(job.run.checkpoint(), proteins, study, allocation)
+    else:
+        # On the same crops as the study's own models, where it can read so far.
+        validation = validation_of(job.weights.checkpoint(), proteins, study, allocation, study.config.model.max_length)
+    job.write_receipt(validation=validation, validation_set=ValidationSet(proteins).digest)
+
+
+def validation_of(
+    checkpoint: Path, proteins: Path, study: TrainingStudy, allocation: Allocation, max_length: int | None = None
+) -> dict[str, float]:
+    device = claim_device(allocation)
+    model = load_checkpoint(checkpoint)
+    if max_length and max_length < model.config.max_length:
+        model.config = model.config.model_copy(update={"max_length": max_length})
+    return validate(model, ValidationSet(proteins).sequences(), study.config.validation.seed, device)

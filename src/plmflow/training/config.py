@@ -1,0 +1,87 @@
+"""The settings of the optimiser, of its schedule, and of how a job uses its hardware."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from plmflow.core.settings import Deciding, Neutral, Settings
+from plmflow.core.values import Fraction
+from plmflow.corpus.config import CorpusSections
+from plmflow.models.config import ModelConfig
+from plmflow.pipeline.study import Study
+
+
+class TrainingConfig(Settings):
+    steps: Deciding[PositiveInt] = 100_000
+    """Optimiser steps in a task, its warm-up and decay included."""
+    warmup_steps: Deciding[NonNegativeInt] = 10_000
+    """Steps of linear warm-up, at the start of a model's first task."""
+    decay_steps: Deciding[PositiveInt] = 10_000
+    """Steps of linear decay to zero, at the end of every task."""
+    schedule: Deciding[Literal["wsd", "cosine"]] = "wsd"
+    """Warm-up, stable, decay; or in every task a warm-up, a cosine, and then a constant rate."""
+    cosine_steps: Deciding[PositiveInt | None] = None
+    """The step of a task at which the cosine ends, if not its last."""
+    final_fraction: Deciding[Fraction] = 0.1
+    """The share of the learning rate at which the cosine ends."""
+    batch_size: Deciding[PositiveInt] = 4096
+    """Sequences in a step, for each loss term."""
+    batch_tokens: Deciding[PositiveInt | None] = None
+    """In place of batch_size: as many sequences as hold this many tokens on average."""
+    learning_rate: Deciding[PositiveFloat] = 5e-4
+    """The rate between warm-up and decay."""
+    betas: Deciding[tuple[Annotated[float, Field(ge=0, lt=1)], Annotated[float, Field(ge=0, lt=1)]]] = (0.9, 0.95)
+    """AdamW's moment decays."""
+    epsilon: Deciding[PositiveFloat] = 1e-8
+    """AdamW's epsilon."""
+    weight_decay: Deciding[float] = Field(default=0.01, ge=0)
+    """AdamW's decoupled decay, on every parameter."""
+    clip_norm: Deciding[float] = Field(default=1.0, ge=0)
+    """The largest gradient norm; 0 for no clipping."""
+    mask_fraction: Deciding[float] = Field(default=0.15, gt=0, le=1)
+    """The chance that a residue is chosen for prediction in training."""
+    micro_batch_tokens: Neutral[PositiveInt | None] = None
+    """Tokens in one forward pass. By default, what fits the GPU. It is halved if memory runs out."""
+    save_minutes: Neutral[float] = Field(default=15.0, ge=0)
+    """How often a running job saves its state."""
+    snapshot_steps: Neutral[PositiveInt] = 10_000
+    """Weights are also kept at every multiple of this step."""
+    validate_steps: Neutral[PositiveInt] = 2000
+    """The run's metrics include validation at every multiple of this step."""
+    zero_stage: Neutral[int] = Field(default=0, ge=0, le=2)
+    """DeepSpeed's ZeRO: 1 shares the optimiser's moments out over the GPUs, and 2 the gradients too."""
+    activation_checkpointing: Neutral[bool] = False
+    """Recompute activations in the backward pass: a third more time, and far less memory."""
+    compile: Neutral[bool | None] = None
+    """Whether to use torch.compile. By default, on GPUs only."""
+    trackers: Neutral[tuple[Literal["tensorboard", "wandb"], ...]] = ()
+    """Also send the metrics to tensorboard or wandb, which you install yourself."""
+
+    @model_validator(mode="after")
+    def _check_phases(self) -> Self:
+        if max(self.warmup_steps, 1) + self.decay_steps > self.steps:
+            raise ValueError(
+                f"steps ({self.steps}) should leave room for warmup_steps ({self.warmup_steps}) "
+                f"and decay_steps ({self.decay_steps})"
+            )
+        if self.cosine_steps and self.cosine_steps <= self.warmup_steps:
+            raise ValueError(f"cosine_steps ({self.cosine_steps}) should come after the warm-up")
+        return self
+
+
+class TrainingSections(CorpusSections):
+    seeds: Deciding[tuple[NonNegativeInt, ...]] = Field(default=(0,), min_length=1)
+    """Each method is trained once for each seed."""
+    model: ModelConfig = Field(default_factory=ModelConfig)
+    training: TrainingConfig = Field(default_factory=TrainingConfig)
+    methods: Deciding[dict[str, dict[str, Any] | None]] = Field(default_factory=dict)
+    """Hyperparameters, under each method's name. Plain snakemake builds the methods named here."""
+
+    @model_validator(mode="after")
+    def _check_seeds(self) -> Self:
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError(f"the seeds {list(self.seeds)} should all differ")
+        return self
+
+
+TrainingStudy = Study[TrainingSections]

@@ -1,0 +1,99 @@
+"""Masked perplexity and accuracy, pooled over a set of proteins."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from plmflow.core.arrow import unpack_strings
+from plmflow.core.errors import InputError
+from plmflow.core.rng import key_of, random_words
+from plmflow.corpus.masking import MASKED_SHARE, REPLACED_SHARE, MaskedBatch, crop_and_mask
+from plmflow.models.architectures import Alphabet
+from plmflow.models.encoder import Encoder
+from plmflow.models.kernels import Kernels
+from plmflow.models.packing import Packed
+from plmflow.training.ranks import ALONE, Rank
+
+# Not the training setting: checkpoints trained with any fraction must stay comparable.
+MASK_FRACTION = 0.15
+
+_TOKENS_AT_ONCE = 16_384
+
+
+def fixed_examples(sequences: pa.Table, alphabet: Alphabet, max_length: int, seed: int) -> MaskedBatch:
+    """Crops and masks keyed by each protein's digest, so they are the same for every checkpoint."""
+    keys = random_words(key_of("validation", seed), sequences["hi"].to_numpy())
+    return crop_and_mask(sequences["sequence"].combine_chunks(), keys, alphabet, max_length, MASK_FRACTION)
+
+
+@torch.no_grad()
+def validate(
+    model: Encoder, sequences: pa.Table, seed: int, device: torch.device, rank: Rank = ALONE
+) -> dict[str, float]:
+    """In fp32 on any device, so that the numbers do not depend on where they were computed. Ranks share the work."""
+    examples = fixed_examples(sequences, model.alphabet, model.config.max_length, seed)
+    count = len(examples.targets)
+    if not count:
+        raise InputError("the validation set", "it is too small for any residue to be masked", "Add proteins.")
+    totals = torch.zeros(2, dtype=torch.float64, device=device)
+    for logits, targets in _predictions(model, examples, device, rank):
+        totals[0] += cross_entropy(logits.double(), targets, reduction="sum")
+        totals[1] += (logits.argmax(dim=-1) == targets).sum()
+    loss, correct = rank.sum(totals).tolist()
+    return {
+        "perplexity": math.exp(loss / count),
+        "accuracy": correct / count,
+        "baseline": context_free_perplexity(examples, model.alphabet),
+        "proteins": len(sequences),
+        "masked_tokens": count,
+        "max_length": model.config.max_length,
+    }
+
+
+@torch.no_grad()
+def protein_losses(model: Encoder, sequences: pa.Table, seed: int, device: torch.device) -> pa.Table:
+    """Row for row, what `validate` pools: `hi`, `lo`, the summed `loss`, `masked_tokens` and `correct`."""
+    examples = fixed_examples(sequences, model.alphabet, model.config.max_length, seed)
+    losses, correct = [np.empty(0)], [np.empty(0, bool)]
+    for logits, targets in _predictions(model, examples, device):
+        losses.append(cross_entropy(logits.double(), targets, reduction="none").cpu().numpy())
+        correct.append((logits.argmax(dim=-1) == targets).cpu().numpy())
+    shortest_first = np.argsort(np.diff(unpack_strings(sequences["sequence"].combine_chunks())[1]), kind="stable")
+    rows = shortest_first[np.searchsorted(examples.offsets, examples.selected, side="right") - 1]
+    columns = {
+        "loss": np.bincount(rows, np.concatenate(losses), len(sequences)),
+        "masked_tokens": np.bincount(rows, minlength=len(sequences)),
+        "correct": np.bincount(rows[np.concatenate(correct)], minlength=len(sequences)),
+    }
+    return pa.table({"hi": sequences["hi"], "lo": sequences["lo"], **columns})
+
+
+def _predictions(
+    model: Encoder, examples: MaskedBatch, device: torch.device, rank: Rank = ALONE
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Logits and targets at the selected tokens, for each of this rank's batches."""
+    model = model.to(device)
+    pieces = rank.world_size * -(-len(examples.tokens) // (_TOKENS_AT_ONCE * rank.world_size))
+    for batch in examples.split(pieces)[rank.number :: rank.world_size]:
+        if len(batch.targets):
+            selected, targets = (torch.from_numpy(array).to(device) for array in (batch.selected, batch.targets))
+            yield model(Packed.of(batch.tokens, batch.offsets, device), selected, Kernels()), targets
+
+
+def context_free_perplexity(examples: MaskedBatch, alphabet: Alphabet) -> float:
+    """That of the best model that sees only the token at its own position.
+
+    It applies Bayes' rule to the masking scheme and to the very residues that are asked for. A fifth of them
+    are not hidden, so it beats plain residue frequencies; a model has learnt context only if it beats this.
+    """
+    size = len(alphabet)
+    shown_given_true = np.eye(size) * (1 - MASKED_SHARE - REPLACED_SHARE) + REPLACED_SHARE / size
+    shown_given_true[:, alphabet.mask] += MASKED_SHARE
+    joint = np.bincount(examples.targets, minlength=size)[:, None] * shown_given_true
+    true_given_shown = joint / joint.sum(axis=0)
+    return math.exp(-np.log(true_given_shown[examples.targets, examples.tokens[examples.selected]]).mean())
