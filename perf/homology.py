@@ -15,8 +15,7 @@ from plmflow.core.allocation import Allocation
 from plmflow.homology.cascade import Cascade
 from plmflow.homology.config import HomologyConfig
 from plmflow.homology.searcher import Pairs
-from plmflow.homology.smith_waterman import p_values_of, score_all
-from plmflow.homology.statistics import residue_counts
+from plmflow.homology.smith_waterman import p_values_of, residue_counts, score_all
 
 from measure import cpu_seconds, print_table, read_proteins
 

@@ -24,9 +24,8 @@ from plmflow.cli.init import run as run_init
 from plmflow.cli.parser import build_parser
 from plmflow.corpus.protein_set import ProteinSet
 from plmflow.corpus.validation_set import distinct_sequences
-from plmflow.leakage.domains.labels import Labels
+from plmflow.leakage.domains.labels import Labels, search
 from plmflow.leakage.domains.pfam import Pfam
-from plmflow.leakage.domains.search import search
 from plmflow.sources.reader import SourceReader
 
 from measure import cpu_seconds, measured, print_table, read_proteins
@@ -104,7 +103,7 @@ def decoding(data: Path, head: Path, count: int = 100) -> None:
 
     from plmflow.leakage.domains.annotator import Annotator
     from plmflow.leakage.domains.decoder import decode
-    from plmflow.leakage.domains.embedding import embed
+    from plmflow.leakage.domains.head import embed
     from plmflow.models.kernels import Kernels
 
     torch.set_num_threads(1)

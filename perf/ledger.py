@@ -19,8 +19,7 @@ from plmflow.ledger.config import LedgerConfig
 from plmflow.ledger.database import connect
 from plmflow.ledger.ingest import build_layer
 from plmflow.ledger.layer import with_ancestors
-from plmflow.ledger.sets import RecordSet
-from plmflow.ledger.summary import summarise
+from plmflow.ledger.sets import RecordSet, summarise
 from plmflow.models.architectures import AMPLIFY
 from plmflow.sources.reader import SourceReader
 from plmflow.sources.releases import read_releases

@@ -16,8 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from plmflow.benchmarks.evaluation import read_benchmark
-from plmflow.benchmarks.inference import load_for_inference
-from plmflow.benchmarks.marginals import MaskedMarginals
+from plmflow.benchmarks.inference import MaskedMarginals, load_for_inference
 from plmflow.benchmarks.proteingym.scoring import metrics_of, scored_range
 from plmflow.core.allocation import Allocation
 from plmflow.models.files import locate

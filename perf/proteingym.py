@@ -16,8 +16,7 @@ import numpy as np
 import torch
 
 from plmflow.benchmarks.evaluation import read_benchmark
-from plmflow.benchmarks.inference import load_for_inference
-from plmflow.benchmarks.marginals import MaskedMarginals
+from plmflow.benchmarks.inference import MaskedMarginals, load_for_inference
 from plmflow.benchmarks.mutants import substitutions_of
 from plmflow.benchmarks.proteingym.scoring import metrics_of, scored_range
 from plmflow.core.allocation import Allocation

@@ -19,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from plmflow.cli.parser import build_parser
-from plmflow.cli.split import run as run_split
+from plmflow.cli.splits import run_split
 from plmflow.sources.reader import SourceReader
 
 from measure import cpu_seconds, measured, print_table, read_proteins

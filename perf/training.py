@@ -20,8 +20,7 @@ from torch.nn.functional import pad
 
 from plmflow.core.allocation import Allocation
 from plmflow.corpus.masking import MaskedBatch, crop_and_mask
-from plmflow.leakage.domains.head import Head
-from plmflow.leakage.domains.head_loss import choose_loss
+from plmflow.leakage.domains.head import Head, choose_loss
 from plmflow.models.architectures import ARCHITECTURES, ESM2
 from plmflow.models.checkpoint import build_model
 from plmflow.models.config import ModelConfig

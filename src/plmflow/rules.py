@@ -12,13 +12,11 @@ from typing import Any
 from plmflow.core import paths
 from plmflow.core.errors import PlmflowError
 from plmflow.core.messages import ERROR_PREFIX, WARNING_PREFIX, last_attempt, show_messages
-from plmflow.ops.capacity import require_capacity
-from plmflow.ops.checks import require_packages
+from plmflow.ops.checks import require_capacity, require_packages
 from plmflow.pipeline.job import Job, Target, job_kinds, log_of
-from plmflow.pipeline.plan import Plan
+from plmflow.pipeline.plan import Plan, listed_jobs
 from plmflow.pipeline.resources import read_resources
 from plmflow.pipeline.snakemake import Bridge, Decisions
-from plmflow.pipeline.targets import listed_jobs
 from plmflow.study import Config, frozen_study, load_study, make_plan
 
 log = logging.getLogger(__name__)

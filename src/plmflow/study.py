@@ -12,13 +12,11 @@ from plmflow.copep.plan import CopepPlan
 from plmflow.core import paths
 from plmflow.core.documents import read_document
 from plmflow.core.errors import InputError, suggest
-from plmflow.core.locations import is_url, resolve
+from plmflow.core.locations import is_url, read_typed_text, resolve
 from plmflow.core.settings import Neutral, SettingsFile
-from plmflow.core.text import read_typed_text
 from plmflow.figures.config import FigureSections
 from plmflow.ledger.plan import Download
-from plmflow.methods.entries import read_methods
-from plmflow.methods.lint import lint_method
+from plmflow.methods.entries import lint_method, read_methods
 from plmflow.models.files import checkpoint_files
 from plmflow.pipeline.plan import Plan
 from plmflow.pipeline.study import FROZEN_STUDY, Study, recall, signature_of
@@ -47,7 +45,7 @@ class Config(FigureSections):
     """
 
     check_capacity: Neutral[bool] = True
-    """Refuse to start a download of over 50 GB if the disk or the GPUs that the run needs are not there."""
+    """Whether to refuse a download of over 50 GB if the disk or the GPUs that the run needs are not there."""
 
 
 def make_plan(study: Study[Config]) -> Plan[Config]:

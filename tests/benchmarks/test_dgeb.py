@@ -10,8 +10,7 @@ import torch
 from plmflow.benchmarks.benchmark import BenchmarkConfig
 from plmflow.benchmarks.dgeb.scoring import embed
 from plmflow.benchmarks.dgeb.tasks import REVISIONS, TASKS
-from plmflow.benchmarks.evaluation import evaluate, read_benchmark
-from plmflow.benchmarks.subsets import held_out_proteins, score_on_proteins
+from plmflow.benchmarks.evaluation import evaluate, held_out_proteins, read_benchmark, score_on_proteins
 from plmflow.core.allocation import Allocation
 from plmflow.core.errors import InputError
 from plmflow.models.checkpoint import load_checkpoint, save_checkpoint

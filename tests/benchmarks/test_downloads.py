@@ -11,7 +11,7 @@ from plmflow.benchmarks.config import BENCHMARKS
 from plmflow.benchmarks.dgeb.tasks import REVISIONS
 from plmflow.benchmarks.downloads import download
 from plmflow.benchmarks.evaluation import read_benchmark
-from plmflow.benchmarks.lineages import taxonomy
+from plmflow.benchmarks.lineages import data as taxonomy
 from plmflow.benchmarks.peer import tasks as peer
 from plmflow.benchmarks.plan import data_of
 from plmflow.benchmarks.proteingym import data as proteingym

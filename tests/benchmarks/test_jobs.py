@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from plmflow.benchmarks.evaluation import held_out_proteins
 from plmflow.benchmarks.plan import data_of, evaluation_of
-from plmflow.benchmarks.subsets import held_out_proteins, score_on_assays
+from plmflow.benchmarks.proteingym.metrics import score_on_assays
 from plmflow.copep.plan import CopepPlan
 from plmflow.core.errors import InputError
 

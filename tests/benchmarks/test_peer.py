@@ -12,14 +12,14 @@ import torch
 from scipy.stats import spearmanr
 
 from plmflow.benchmarks.data import BenchmarkData, BenchmarkPart, Contents
-from plmflow.benchmarks.evaluation import evaluate, read_benchmark
-from plmflow.benchmarks.peer import PeerConfig, databases, probe
-from plmflow.benchmarks.peer.features import FrozenSplit, Split
+from plmflow.benchmarks.evaluation import evaluate, held_out_proteins, read_benchmark, score_on_proteins
+from plmflow.benchmarks.peer import PeerConfig, probe
+from plmflow.benchmarks.peer import data as databases
+from plmflow.benchmarks.peer.probe import FrozenSplit, Split
 from plmflow.benchmarks.peer.tasks import TASKS, probe_settings_of
-from plmflow.benchmarks.subsets import held_out_proteins, score_on_proteins
 from plmflow.core.allocation import Allocation
 from plmflow.core.errors import InputError
-from plmflow.demo.benchmarks.peer import database_of
+from plmflow.demo.benchmarks import database_of
 from plmflow.models.checkpoint import save_checkpoint
 
 from support.benchmarks import read_csv, simulated, tiny_checkpoint, tiny_model

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plmflow.copep.win_rates import win_rates
+from plmflow.copep.statistics import win_rates
 
 ENTRIES = [*product(["2020", "2021"], ["a", "b", "c"]), ("2022", "a")]
 

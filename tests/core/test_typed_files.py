@@ -4,7 +4,7 @@ import pytest
 
 from plmflow.core.errors import InputError
 from plmflow.core.settings import overrides_as_typed
-from plmflow.pipeline.targets import listed_jobs
+from plmflow.pipeline.plan import listed_jobs
 from plmflow.study import load_study, make_plan
 
 CONFIG = """\

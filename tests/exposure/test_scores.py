@@ -9,8 +9,8 @@ from statistics import fmean
 
 import pytest
 
+from plmflow.benchmarks.evaluation import held_out_proteins
 from plmflow.benchmarks.plan import data_of
-from plmflow.benchmarks.subsets import held_out_proteins
 from plmflow.homology.mmseqs import Mmseqs
 
 from support.benchmarks import evaluated, simulated

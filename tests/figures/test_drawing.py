@@ -8,10 +8,8 @@ from matplotlib.colors import to_hex
 
 from plmflow.benchmarks.dgeb.tasks import TASKS
 from plmflow.core.errors import InputError
-from plmflow.figures.drawing.canvas import drawn, save, styled
-from plmflow.figures.drawing.style import Style
-from plmflow.figures.latex import as_latex
-from plmflow.figures.table import Table, write_tsv
+from plmflow.figures.drawing.canvas import Style, drawn, save, styled
+from plmflow.figures.table import Table, as_latex, write_tsv
 from plmflow.methods.config import METHODS
 
 from support.pictures import faults_of
@@ -81,9 +79,9 @@ def made_up(years, methods):
             for b in ("exact", "90", "50", "30", "any")
             for y in years
         ],
-        "maps:release_map": [row | {"model": "amplify_1m"} for row in points],
-        "maps:churn_map": points,
-        "maps:method_maps": [
+        "history:release_map": [row | {"model": "amplify_1m"} for row in points],
+        "history:churn_map": points,
+        "history:method_maps": [
             row | {"model": m, "perplexity": 14.342, "spearman": -0.3} for m in methods for row in points
         ],
         "methods:perplexity": lines,
@@ -99,11 +97,9 @@ def made_up(years, methods):
             for depth, group in enumerate(["all", "Eukaryota", "Metazoa"])
             for row in lines[:-1]
         ],
-        "experiments:intersections": pairs,
-        "experiments:large_model": [row for row in pairs if row["second"] in years[:2]],
-        "experiments:schedules": [
-            {"schedule": s, "step": n * 2e4, **score()} for s in ("wsd", "cosine") for n in range(6)
-        ],
+        "methods:intersections": pairs,
+        "methods:large_model": [row for row in pairs if row["second"] in years[:2]],
+        "methods:schedules": [{"schedule": s, "step": n * 2e4, **score()} for s in ("wsd", "cosine") for n in range(6)],
         "leakage:compute": [row for row in [*curves, *bars] if row["condition"] == "ur50"] + bars[-1:] + bars[5:6],
         "leakage:conditions": curves + bars,
         "leakage:case_study": [

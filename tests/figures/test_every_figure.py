@@ -10,13 +10,12 @@ from pkgutil import resolve_name
 import pytest
 from playwright.sync_api import sync_playwright
 
-from plmflow.figures.drawing.canvas import drawn, styled
-from plmflow.figures.drawing.style import Style
+from plmflow.figures.drawing.canvas import Style, drawn, styled
 from plmflow.figures.plan import Draw
 from plmflow.figures.table import Table
 from plmflow.pipeline.freshness import still_needed
 from plmflow.pipeline.job import Target
-from plmflow.pipeline.targets import listed_jobs
+from plmflow.pipeline.plan import listed_jobs
 
 from support.pictures import faults_of
 from support.workdir import Workdir, build, current_plan

@@ -4,7 +4,7 @@ import pytest
 
 from plmflow.core.errors import InputError
 from plmflow.figures.paper_diff import copep_differences, leakage_differences, method_differences
-from plmflow.pipeline.targets import listed_jobs
+from plmflow.pipeline.plan import listed_jobs
 
 from support.data import protein
 from support.workdir import current_plan, plmflow, with_needs

@@ -12,12 +12,10 @@ from plmflow.core.arrow import HITS
 from plmflow.core.errors import PlmflowError
 from plmflow.homology.blast import Blast
 from plmflow.homology.cascade import Cascade
-from plmflow.homology.clustering import cluster
 from plmflow.homology.config import HomologyConfig
-from plmflow.homology.mmseqs import Mmseqs
+from plmflow.homology.mmseqs import Mmseqs, cluster
 from plmflow.homology.phmmer import Phmmer
-from plmflow.homology.programs import read_hits
-from plmflow.homology.searcher import Pairs
+from plmflow.homology.searcher import Pairs, read_hits
 from plmflow.homology.smith_waterman import SmithWaterman, score_all
 
 from support.data import RESIDUES, fasta, mutate, protein, read_pairs, shared

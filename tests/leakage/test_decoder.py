@@ -5,10 +5,8 @@ import numpy as np
 import pytest
 
 from plmflow.leakage.domains import lattice
-from plmflow.leakage.domains.decoder import MOST_FAMILIES, candidate_families, decode
-from plmflow.leakage.domains.segments import segments_of
-from plmflow.leakage.domains.states import Domain, Family, classes_of, paint
-from plmflow.leakage.domains.transitions import Transitions, count_steps
+from plmflow.leakage.domains.decoder import MOST_FAMILIES, candidate_families, decode, segments_of
+from plmflow.leakage.domains.transitions import Domain, Family, Transitions, classes_of, count_steps, paint
 
 
 def transitions_of(lengths, proteins=()):

@@ -9,11 +9,9 @@ from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 
 from plmflow.leakage.config import HeadConfig
-from plmflow.leakage.domains.augmentation import Chances, augment, teachable, windows_of
-from plmflow.leakage.domains.embedding import embed
-from plmflow.leakage.domains.head import Head
-from plmflow.leakage.domains.head_loss import HeadLoss
-from plmflow.leakage.domains.states import IGNORED, Domain, class_count, paint
+from plmflow.leakage.domains.examples import Chances, augment, teachable, windows_of
+from plmflow.leakage.domains.head import Head, HeadLoss, embed
+from plmflow.leakage.domains.transitions import IGNORED, Domain, class_count, paint
 from plmflow.models.checkpoint import build_model
 from plmflow.models.config import ModelConfig
 from plmflow.models.kernels import Kernels

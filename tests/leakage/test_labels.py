@@ -9,10 +9,9 @@ from plmflow.core.errors import InputError
 from plmflow.corpus.protein_set import ProteinSet
 from plmflow.corpus.validation_set import distinct_sequences
 from plmflow.demo.pfam import write_leakage_data
-from plmflow.leakage.domains.labels import Labels
+from plmflow.leakage.domains.labels import Hit, Labels, search, without_clan_overlaps
 from plmflow.leakage.domains.pfam import Pfam
-from plmflow.leakage.domains.search import Hit, search, without_clan_overlaps
-from plmflow.leakage.domains.states import Family
+from plmflow.leakage.domains.transitions import Family
 from plmflow.sources.reader import SourceReader
 
 from support.data import fasta, protein, read_pairs, shared

@@ -5,8 +5,7 @@ import pytest
 import torch
 
 from plmflow.core.errors import PlmflowError
-from plmflow.leakage.domains.annotator import Annotator
-from plmflow.leakage.domains.scoring import score_set
+from plmflow.leakage.domains.annotator import Annotator, score_set
 from plmflow.leakage.jobs.data import labels_of
 from plmflow.models.checkpoint import build_model, save_checkpoint
 from plmflow.models.files import locate, read_config

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from plmflow.leakage.domains import bootstrap
-from plmflow.leakage.domains.sensitivity import RULES, count_found
-from plmflow.leakage.domains.states import Domain, Family
+from plmflow.leakage.domains.sensitivity import RULES, compare, count_found, resample
+from plmflow.leakage.domains.transitions import Domain, Family
 
 FAMILIES = [Family("A", "a", "CL1", 9), Family("B", "b", "CL1", 9), Family("C", "c", "", 9), Family("D", "d", "", 9)]
 
@@ -40,8 +39,8 @@ def two_models(rng, gain=0.0, proteins=400):
 
 def test_p_values_are_uniform_under_the_null():
     rng = np.random.default_rng(0)
-    trials = [bootstrap.resample(*two_models(rng), key, replicates=300) for key in range(400)]
-    p_values = np.array([bootstrap.compare(*replicates).p_value for replicates in trials])
+    trials = [resample(*two_models(rng), key, replicates=300) for key in range(400)]
+    p_values = np.array([compare(*replicates).p_value for replicates in trials])
     assert stats.kstest(p_values, "uniform").pvalue > 0.01
     assert 0.02 < np.mean(p_values < 0.05) < 0.08
 
@@ -55,18 +54,18 @@ def test_the_interval_is_scipys():
         method="percentile",
         random_state=0,
     )
-    a, b = bootstrap.resample(domains, found, key=0)
+    a, b = resample(domains, found, key=0)
     assert len(a) == 5000
-    assert bootstrap.compare(a, b).interval == pytest.approx(list(expected.confidence_interval), abs=0.004)
-    assert bootstrap.compare(a, b).p_value == bootstrap.compare(b, a).p_value
+    assert compare(a, b).interval == pytest.approx(list(expected.confidence_interval), abs=0.004)
+    assert compare(a, b).p_value == compare(b, a).p_value
 
 
 @pytest.mark.parametrize(("below", "stars"), [(0, "***"), (10, "**"), (100, "*"), (125, ""), (2500, "")])
 def test_stars(below, stars):
-    difference = bootstrap.compare(np.zeros(5000), np.where(np.arange(5000) < below, -1.0, 1.0))
+    difference = compare(np.zeros(5000), np.where(np.arange(5000) < below, -1.0, 1.0))
     assert (difference.p_value, difference.stars) == (min(1, 2 * (below + 1) / 5001), stars)
 
 
 def test_equal_models_do_not_differ():
     domains, found = two_models(np.random.default_rng(2))
-    assert bootstrap.compare(*bootstrap.resample(domains, found[[0, 0]], 0, 100)) == ([0, 0], 1, "")
+    assert compare(*resample(domains, found[[0, 0]], 0, 100)) == ([0, 0], 1, "")

@@ -13,13 +13,12 @@ from hypothesis import strategies as st
 from plmflow.core.allocation import Allocation
 from plmflow.core.arrow import RECORDS
 from plmflow.core.values import SetName
-from plmflow.ledger import buckets
+from plmflow.ledger import ingest
 from plmflow.ledger.config import LedgerConfig
 from plmflow.ledger.database import connect
 from plmflow.ledger.ingest import build_layer
 from plmflow.ledger.layer import with_ancestors
-from plmflow.ledger.sets import RecordSet
-from plmflow.ledger.summary import summarise
+from plmflow.ledger.sets import RecordSet, summarise
 from plmflow.sources.reader import SourceReader
 
 from support.data import extract, protein, shared
@@ -86,7 +85,7 @@ def test_a_streak_is_the_latest_unbroken_run(tmp_path):
 
 
 def test_threads_runs_and_the_papers_partition_count_change_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(buckets, "_RUN_BYTES", 2000)
+    monkeypatch.setattr(ingest, "_RUN_BYTES", 2000)
     releases = [[(f"p{n}", protein(n)) for n in numbers] for numbers in (range(300), range(100, 400))]
     first = layer_of(tmp_path / "1", releases[0], None, 256, Allocation(threads=2))
     second = layer_of(tmp_path / "2", releases[1], first, 16, Allocation(threads=2))

@@ -20,10 +20,10 @@ from plmflow.methods.config import Component, MethodConfig
 from plmflow.models.amplify import Amplify
 from plmflow.models.architectures import AMPLIFY
 from plmflow.training import fast_path
-from plmflow.training.state import State
+from plmflow.training.engine import State
 
 from support.data import CHECKOUT, protein
-from support.methods import RECIPES, make_corpora, runs_of
+from support.methods import METHOD_CONFIGS, make_corpora, runs_of
 from support.reference_amplify import reference_logits
 from support.runs import MODEL, final_weights
 
@@ -86,23 +86,23 @@ def corpora(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def expected(corpora):
-    return {method: by_the_paper(method, corpora) for method in RECIPES}
+    return {method: by_the_paper(method, corpora) for method in METHOD_CONFIGS}
 
 
 def test_no_formula_is_close_to_plain_training(expected):
-    for method in RECIPES.keys() - {"continual"}:
+    for method in METHOD_CONFIGS.keys() - {"continual"}:
         assert max((expected[method][name] - plain).abs().max() for name, plain in expected["continual"].items()) > 2e-4
 
 
 @pytest.mark.parametrize(
     ("method", "zero_stage"),
     [
-        *((name, 0) for name in RECIPES),
+        *((name, 0) for name in METHOD_CONFIGS),
         *((name, stage) for name in ("shrink_perturb", "hare_tortoise") for stage in (1, 2)),
     ],
 )
 def test_on_one_rank(tmp_path, corpora, expected, method, zero_stage):
-    found = final_weights(runs_of(tmp_path, RECIPES[method], corpora, zero_stage=zero_stage))
+    found = final_weights(runs_of(tmp_path, METHOD_CONFIGS[method], corpora, zero_stage=zero_stage))
     torch.testing.assert_close(found, expected[method], atol=5e-6, rtol=0)
 
 
@@ -110,7 +110,7 @@ def test_on_two_ranks(tmp_path, corpora, expected):
     command = [sys.executable, "-m", "support.methods", "be_one_of_two_ranks", tmp_path]
     ranks = [subprocess.Popen([*command, number], cwd=CHECKOUT / "tests", env=os.environ) for number in "01"]
     assert [rank.wait(600) for rank in ranks] == [0, 0]
-    for method, method_config in RECIPES.items():
+    for method, method_config in METHOD_CONFIGS.items():
         found = load_file(
             runs_of(tmp_path / method, method_config, corpora)[-1].folder / "checkpoint/model.safetensors"
         )

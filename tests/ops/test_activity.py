@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from plmflow.core.holders import holders_of
-from plmflow.core.locks import is_locked
+from plmflow.core.locks import holders_of, is_locked
 from plmflow.ledger.plan import LedgerPlan
 
 from support.data import protein

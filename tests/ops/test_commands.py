@@ -24,7 +24,7 @@ from plmflow.training.run import Run
 from support.data import protein
 from support.workdir import Workdir, build, current_plan, plmflow
 
-pytestmark = pytest.mark.xdist_group("oversight")
+pytestmark = pytest.mark.xdist_group("ops")
 
 RESULT = "results/copep/2/replay.json"
 CPU_ONLY = "default: {gpu: 0}\n"
@@ -36,7 +36,7 @@ def records(year):
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    study = Workdir(tmp_path_factory.mktemp("oversight"))
+    study = Workdir(tmp_path_factory.mktemp("ops"))
     study.study({year: records(year) for year in (1, 2)}, methods={"replay": None}, training={"save_minutes": 0})
     (study.path / "profiles/default").mkdir(parents=True)
     (study.path / "profiles/default/resources.yaml").write_text(CPU_ONLY)

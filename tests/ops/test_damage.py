@@ -11,7 +11,7 @@ import pytest
 from plmflow.benchmarks.data import BenchmarkData
 from plmflow.benchmarks.evaluation import Evaluation
 from plmflow.cli.main import main
-from plmflow.core import checksums as seals
+from plmflow.core import checksums
 from plmflow.core.allocation import Allocation
 from plmflow.core.errors import PlmflowError
 from plmflow.corpus import stream
@@ -20,8 +20,8 @@ from plmflow.corpus.validation_set import ValidationSet
 from plmflow.models.checkpoint import load_checkpoint
 from plmflow.ops.damage import find_faults
 from plmflow.pipeline.entry import run_job
-from plmflow.training.files import settle_state
-from plmflow.training.state import State
+from plmflow.training.engine import State
+from plmflow.training.run import settle_state
 
 from support.benchmarks import simulated
 from support.damage import damages, rewritten
@@ -150,7 +150,7 @@ def test_a_store_without_seals_is_checked_by_its_page_checksums(study, capfd, ki
     (rule, _, read), path = KINDS[kind], file_of(kind)
     job = last(rule)
     right = read(job, capfd)
-    seals.checksum_file_of(path).unlink()
+    checksums.checksum_file_of(path).unlink()
     assert read(job, capfd) == right
     # Parquet has no checksum of its footer.
     pages = path.stat().st_size - pq.read_metadata(path).serialized_size - 8
@@ -163,7 +163,7 @@ def test_a_store_without_seals_is_checked_by_its_page_checksums(study, capfd, ki
 
 
 def test_a_damaged_seal_condemns_no_sound_file(study):
-    write_checksum = seals.checksum_file_of(file_of("checkpoint"))
+    write_checksum = checksums.checksum_file_of(file_of("checkpoint"))
     for damaged in damages(write_checksum.read_bytes(), flips=100, cuts=10):
         with rewritten(write_checksum, damaged):
             assert find_faults() == []

@@ -8,9 +8,8 @@ import pytest
 
 from plmflow.core.errors import InputError, PlmflowError
 from plmflow.sources.config import SourcesConfig
-from plmflow.sources.fetch import fetch_file, fetch_release
+from plmflow.sources.fetch import fetch_file, fetch_release, look_up
 from plmflow.sources.transfer import Client
-from plmflow.sources.uniprot import look_up
 
 from support.data import shared
 from support.server import Server

@@ -15,8 +15,8 @@ from plmflow.core.errors import InputError
 from plmflow.sources import containers
 from plmflow.sources.config import SourcesConfig
 from plmflow.sources.expectations import read_note
+from plmflow.sources.fetch import look_up
 from plmflow.sources.transfer import Client, RemoteFile
-from plmflow.sources.uniprot import look_up
 
 from support.data import fasta, protein, read_rows, tar, uniref_xml
 from support.fuzzing import KINDS, run_case

@@ -15,8 +15,8 @@ import zlib
 import pytest
 
 from plmflow.core.errors import InputError
-from plmflow.sources import containers, decompression, scan, xml_parser
-from plmflow.sources.decompression import Expansion
+from plmflow.sources import archives, containers, scan
+from plmflow.sources.archives import Expansion
 
 from support.data import fasta, protein, read_pairs, tar, uniref_xml
 
@@ -131,7 +131,7 @@ def test_an_archive_of_uniprots_size_and_ratio_is_allowed():
 
 
 def test_only_repetitive_files_meet_the_limit_on_expansion(tmp_path, monkeypatch):
-    monkeypatch.setattr(decompression, "ALWAYS_ALLOWED_BYTES", 0)
+    monkeypatch.setattr(archives, "ALWAYS_ALLOWED_BYTES", 0)
     records = [(f"p{index}", protein(index)) for index in range(2000)]
     inner = tar({"uniref100.xml.gz": gzip.compress(uniref_xml(records).encode())})
     (tmp_path / "f").write_bytes(gzip.compress(tar({"uniref100.tar": inner})))
@@ -146,6 +146,6 @@ def test_an_entry_may_be_longer_than_a_chunk_but_not_endless(tmp_path, monkeypat
     members = "".join(f'<member id="{"é" * rng.randrange(9)}"/>' for _ in range(300))
     (tmp_path / "f").write_text(XML.replace("</entry>", f"{members}</entry>", 1))
     assert read_pairs(tmp_path / "f", threads=threads) == RECORDS
-    monkeypatch.setattr(xml_parser, "MAX_ENTRY_BYTES", 3000)
+    monkeypatch.setattr(uniref_xml, "MAX_ENTRY_BYTES", 3000)
     with pytest.raises(InputError, match="an entry runs on"):
         read_pairs(tmp_path / "f", threads=threads)

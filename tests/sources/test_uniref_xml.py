@@ -10,7 +10,7 @@ from lxml import etree
 from plmflow.core.errors import InputError
 from plmflow.sources import containers
 from plmflow.sources.reader import SourceReader
-from plmflow.sources.xml_parser import EntryParser
+from plmflow.sources.uniref_xml import EntryParser
 
 from support import data
 from support.data import protein, read_pairs, read_rows, shared

@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.stats import chisquare
 
-from plmflow.splits.components import draw_components
-from plmflow.splits.sequences import draw_sequences
+from plmflow.splits.holdout import draw_components, draw_sequences
 
 
 class KnownGraph:

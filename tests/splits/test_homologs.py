@@ -6,11 +6,9 @@ from plmflow.core.allocation import Allocation
 from plmflow.homology.cascade import Cascade
 from plmflow.sources.expectations import Expectations
 from plmflow.splits.choose import choose
-from plmflow.splits.collection import Collection
 from plmflow.splits.config import SplitSettings
-from plmflow.splits.filter import filter_shards, shard_files
-from plmflow.splits.homologs import homologs_among, local_identities, removed_homologs
-from plmflow.splits.split import Split
+from plmflow.splits.filter import filter_shards, homologs_among, local_identities, removed_homologs, shard_files
+from plmflow.splits.split import Collection, Split
 
 from support.data import fasta, mutate, protein
 

@@ -8,14 +8,13 @@ from plmflow.core.allocation import Allocation
 from plmflow.core.errors import InputError
 from plmflow.homology.cascade import LINKS, Cascade
 from plmflow.sources.expectations import Expectations
-from plmflow.splits.audit import audit_split, read_audit
 from plmflow.splits.choose import choose
 from plmflow.splits.clusters import clusters_folder, write_clusters
-from plmflow.splits.collection import Collection
 from plmflow.splits.config import SplitSettings
 from plmflow.splits.filter import filter_shards, shard_files
+from plmflow.splits.report import audit_split, read_audit
 from plmflow.splits.sets import FASTA_NAMES, sets_folder, write_sets
-from plmflow.splits.split import Split
+from plmflow.splits.split import Collection, Split
 
 from support.data import fasta, mutate, protein, read_pairs
 

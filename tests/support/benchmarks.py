@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from plmflow.core.errors import PlmflowError
-from plmflow.demo.benchmarks.suite import write_benchmarks
+from plmflow.demo.benchmarks import write_benchmarks
 from plmflow.demo.history import Simulator
 from plmflow.models.checkpoint import build_model, save_checkpoint
 from plmflow.models.config import ModelConfig

@@ -41,7 +41,7 @@ class Anchored(Method):
         return -logits.log_softmax(-1).gather(1, batch.targets[:, None])[:, 0] + drift
 """
 
-RECIPES = {
+METHOD_CONFIGS = {
     "continual": MethodConfig(),
     "replay": MethodConfig((Component("replay", {"weight": 0.3}),)),
     "shrink_perturb": MethodConfig((Component("shrink_perturb", {"shrink": 0.4, "noise": 0.7}),)),
@@ -79,7 +79,7 @@ def runs_of(root, method_config, corpora, **changes):
 
 def be_one_of_two_ranks(folder, number):
     rank, corpora = Rank(int(number), 2, int(number), Path(folder, "meeting")), make_corpora(Path(folder))
-    for stage, (name, method_config) in enumerate(RECIPES.items()):
+    for stage, (name, method_config) in enumerate(METHOD_CONFIGS.items()):
         root = Path(folder, name)
         root.mkdir(exist_ok=True)
         for run in runs_of(root, method_config, corpora, zero_stage=2 - stage // 7, micro_batch_tokens=30):

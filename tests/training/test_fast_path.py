@@ -9,14 +9,13 @@ from torch._dynamo.utils import counters
 from torch.nn.functional import cross_entropy
 
 from plmflow.core.arrow import offsets_of
-from plmflow.leakage.domains.head_loss import HeadLoss
+from plmflow.leakage.domains.head import HeadLoss
 from plmflow.models.checkpoint import build_model
 from plmflow.models.config import ModelConfig
 from plmflow.models.kernels import Kernels
 from plmflow.models.packing import Packed
 from plmflow.training.config import TrainingConfig
-from plmflow.training.micro_batches import Footprint, multiple_for
-from plmflow.training.mlm_step import parameters_in
+from plmflow.training.mlm_step import Footprint, multiple_for, parameters_in
 
 from support import flash_on_cpu
 

@@ -17,8 +17,8 @@ from plmflow.core.arrow import RECORDS
 from plmflow.core.messages import show_messages
 from plmflow.corpus.validation_set import ValidationSet
 from plmflow.models.checkpoint import load_checkpoint
+from plmflow.training.engine import State
 from plmflow.training.launch import train
-from plmflow.training.state import State
 from plmflow.training.validation import validate
 
 from support.data import protein

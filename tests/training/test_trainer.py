@@ -13,14 +13,13 @@ from plmflow.core.allocation import Allocation
 from plmflow.core.errors import PlmflowError
 from plmflow.corpus.stream import CorpusStream
 from plmflow.models.encoder import Encoder
-from plmflow.training.batches import batch_size_of
 from plmflow.training.config import TrainingConfig
-from plmflow.training.engine import Engine
+from plmflow.training.engine import Engine, State
 from plmflow.training.launch import train
 from plmflow.training.metrics import read_metrics
 from plmflow.training.phase import Phase
+from plmflow.training.pretraining import batch_size_of
 from plmflow.training.ranks import Rank, _own_address
-from plmflow.training.state import State
 
 from support.runs import (
     MODEL,

@@ -4,7 +4,7 @@ from statistics import median
 from scipy.stats import kstest
 
 from plmflow.methods import History, Range
-from plmflow.tuning.sampling import propose
+from plmflow.tuning.jobs import propose
 
 RANGES = {"weight": Range(0.5, 1), "period": Range(10, 10_000, log=True, whole=True)}
 

@@ -7,7 +7,7 @@ import pytest
 
 from plmflow.copep.plan import CopepPlan
 from plmflow.pipeline.freshness import still_needed
-from plmflow.pipeline.targets import jobs_named
+from plmflow.pipeline.plan import jobs_named
 
 from support.data import fasta, protein, read_pairs
 from support.oracle import Oracle

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from plmflow.cli.parser import build_parser
-from plmflow.pipeline.targets import jobs_named
+from plmflow.pipeline.plan import jobs_named
 
 from support.data import CHECKOUT
 from support.workdir import Workdir, current_plan, plmflow

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from plmflow.corpus.plan import CorpusPlan
-from plmflow.training.files import saved_step_in
+from plmflow.training.run import saved_step_in
 
 from support.data import protein
 from support.slurm import running_slurm, wait_until

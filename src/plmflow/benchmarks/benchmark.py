@@ -41,7 +41,7 @@ class BenchmarkConfig(Settings):
 
 class FastBenchmarkConfig(BenchmarkConfig):
     precision: Deciding[Precision] = "fp32"
-    """bf16 is 4 to 6 times as fast on a GPU, and can move a score in its third decimal."""
+    """The precision of scoring. `bf16` is 4 to 6 times as fast on a GPU, and can move a score's third decimal."""
 
     def computed_in(self) -> Precision:
         return self.precision
@@ -60,7 +60,7 @@ class Benchmark:
     """Reads a folder of the publisher's files, given that folder and a scratch folder to unpack things in."""
     score: Callable[..., Document]
     """Returns a result's block, given the model, the `BenchmarkData`, the config's section and a `Journal`."""
-    test_proteins: Callable[["BenchmarkData", str], Iterable[tuple[str, str]]]
+    test_proteins: Callable[["BenchmarkData", str], Iterable[tuple[str, str]]] = lambda data, part: ()
     """Lists the identifier and the sequence of each protein that one part of it tests on."""
     score_subset: Callable[[Path, str, set[str]], tuple[float | None, int] | None] | None = None
     """Scores one task again from its evaluation's folder, on the examples whose proteins have these digests."""

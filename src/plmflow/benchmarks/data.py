@@ -13,12 +13,11 @@ import pyarrow.parquet as pq
 import xxhash
 
 from plmflow.benchmarks.folders import SIMULATED
-from plmflow.core.arrow import unpack_strings
+from plmflow.core.arrow import read_stored, unpack_strings
 from plmflow.core.atomic import build_once
 from plmflow.core.documents import Document, read_document, write_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
-from plmflow.core.parquet import read_stored
 
 log = logging.getLogger(__name__)
 
@@ -41,10 +40,10 @@ class BenchmarkPart:
 @dataclass(frozen=True)
 class Contents:
     expected: list[str]
-    """Every part of the whole benchmark."""
+    """The names of all the parts of the whole benchmark."""
     parts: Iterable[BenchmarkPart]
     shortfalls: dict[str, str] = field(default_factory=dict)
-    """Beyond those of the parts, by file."""
+    """What is lacking in files that belong to no one part, by the file's name."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class BenchmarkData:
 
     @classmethod
     def store(cls, name: str, source: Path, read: Callable[[Path, Path], Contents], root: Path) -> "BenchmarkData":
-        """`read` is given `source`, and a folder to unpack things in."""
+        """Store the benchmark's data. The function `read` is given `source`, and a folder to unpack things in."""
         root.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=root) as temporary:
             scratch = Path(temporary)
@@ -102,7 +101,7 @@ class BenchmarkData:
         return {name: read_stored(self.folder / file) for name, file in files.items()}
 
     def coverage(self) -> Document:
-        """What every block of a result says of its data."""
+        """Return the keys in which every result says how much of the benchmark it covers."""
         parts = self.manifest["parts"]
         missing = self.manifest["missing"]
         partial = {name: part["shortfall"] for name, part in parts.items() if part["shortfall"]}
@@ -126,7 +125,7 @@ class BenchmarkData:
 
 
 def as_protein(sequence: str) -> str:
-    """Benchmarks are scored on their sequences as published. Elsewhere a protein is the letters A to Z alone."""
+    """Keep only the letters A to Z, as the ledger does. Scoring itself uses the sequence as it was published."""
     return re.sub(r"[^A-Z]", "X", sequence.rstrip("*")) or "X"
 
 
@@ -146,7 +145,7 @@ def _write(part: BenchmarkPart, folder: Path) -> Document:
 
 
 def _absorb(digest: xxhash.xxh3_64, values: pa.Array) -> None:
-    """The values, and not the file's bytes, which change with PyArrow's version."""
+    """Hash a table's values. The file's bytes would not do, since they change with PyArrow's version."""
     if pa.types.is_list(values.type):
         digest.update(values.offsets.to_numpy().tobytes())
         _absorb(digest, values.values)

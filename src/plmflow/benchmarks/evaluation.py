@@ -1,20 +1,56 @@
-"""Reading any benchmark, and scoring a checkpoint on it once."""
+"""Scoring a checkpoint on any benchmark once, a piece at a time, and scoring it again on some of the proteins."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from plmflow.benchmarks import PROTOCOL_VERSION
 from plmflow.benchmarks.benchmark import BenchmarkConfig
 from plmflow.benchmarks.config import BENCHMARKS
-from plmflow.benchmarks.data import BenchmarkData
-from plmflow.benchmarks.journal import Journal
+from plmflow.benchmarks.data import BenchmarkData, as_protein, digest_of
 from plmflow.core.allocation import Allocation
-from plmflow.core.atomic import remove_drafts
+from plmflow.core.arrow import read_stored
+from plmflow.core.atomic import remove_drafts, storing
 from plmflow.core.documents import Document, read_document, write_document
 from plmflow.core.fingerprint import fingerprint
 from plmflow.core.locks import locked
+from plmflow.core.requeueing import note_stored_piece
 from plmflow.models.files import checkpoint_digest
+
+_PIECES = "pieces.json"
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._path = folder, folder / _PIECES
+        self._pieces: Document = read_document(self._path, "benchmark")["pieces"] if self._path.exists() else {}
+
+    def once(self, name: str, compute: Callable[[], Document]) -> Document:
+        if name not in self._pieces:
+            self._pieces[name] = compute()
+            write_document(self._path, "benchmark", {"pieces": self._pieces})
+            note_stored_piece()
+        piece: Document = self._pieces[name]
+        return piece
+
+    def keep(self, name: str, outcomes: pa.Table) -> None:
+        with storing(self._folder / f"{name}.parquet") as draft:
+            pq.write_table(outcomes, draft, compression="zstd")
+
+    def close(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+
+def outcomes_among(folder: Path, name: str, digests: set[str]) -> pa.Table:
+    """Read what `Journal.keep` stored, for the examples whose proteins all have one of these digests."""
+    table = read_stored(folder / f"{name}.parquet")
+    return table.filter([digests.issuperset(proteins) for proteins in table["digests"].to_pylist()])
+
 
 _SCORES = "scores.json"
 
@@ -31,7 +67,7 @@ class Evaluation:
 
 
 def with_precision(block: Document) -> Document:
-    """Scores that were stored before there was a choice are all in fp32."""
+    """Fill in a missing precision. Scores that were stored before there was a choice are all in fp32."""
     return block | {"precision": block.get("precision", "fp32")}
 
 
@@ -67,3 +103,28 @@ def _score(
     tools = {name: version(name) for name in ("torch", *benchmark.tools)}
     coverage = data.coverage()
     return coverage | scores | {"precision": config.computed_in(), "settings": config.deciding(), "tools": tools}
+
+
+class HeldOutProtein(NamedTuple):
+    task: str
+    """The name of the task, or the DMS_id of the assay."""
+    identifier: str
+    sequence: str
+
+
+def held_out_proteins(data_folder: Path) -> Iterator[HeldOutProtein]:
+    """List each assay's wild type, or the whole proteins of each task's test examples. A sequence may repeat."""
+    data = BenchmarkData(data_folder)
+    for part in data.parts:
+        for identifier, sequence in BENCHMARKS[data.name].test_proteins(data, part):
+            yield HeldOutProtein(part, identifier, as_protein(sequence))
+
+
+def score_on_proteins(evaluation_folder: Path, task: str, sequences: Iterable[str]) -> tuple[float | None, int] | None:
+    """Score a task on the test examples whose proteins are all among these, and count those examples.
+
+    Nothing is fitted again. The score is None where it is undefined, and the whole answer is None for a task that
+    cannot be scored in part.
+    """
+    score = BENCHMARKS[Evaluation(evaluation_folder).benchmark()].score_subset
+    return score(evaluation_folder, task, set(map(digest_of, sequences))) if score else None

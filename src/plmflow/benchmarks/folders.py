@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from plmflow.core.errors import InputError
-from plmflow.core.locations import every_file_under, open_input
+from plmflow.core.locations import every_file_under, open_input, text_of
 from plmflow.core.tables import MAX_BYTES, Sheet
-from plmflow.core.text import text_of
 from plmflow.sources.containers import Stream, unwrap
 
 # A file of this name marks the folder's data as simulated.
@@ -16,7 +15,7 @@ _COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
 
 
 def files_under(folder: Path) -> list[Path]:
-    """Shallowest first. Links are followed, and hidden files left out."""
+    """List a folder's files, the shallowest first. Links are followed, and hidden files are left out."""
     if not folder.is_dir():
         raise InputError(folder, "there is no folder here", "Give the folder that holds the benchmark's files.")
     files = every_file_under(folder, lambda name: not name.startswith((".", "__MACOSX")))
@@ -28,7 +27,7 @@ def plain_name(path: Path) -> str:
 
 
 def streams_of(path: Path, wanted: Callable[[str], bool] = lambda _: True) -> Iterator[Stream]:
-    """The file itself, decompressed, or the members of an archive whose names are wanted."""
+    """Yield the file itself, decompressed, or those members of an archive whose names are wanted."""
     with open_input(path) as file:
         yield from unwrap(file, path, lambda name: not name.startswith(".") and wanted(name))
 

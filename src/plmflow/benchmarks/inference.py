@@ -1,12 +1,19 @@
-"""Running a model over many proteins, unpadded. In fp32 the numbers do not depend on the device."""
+"""Running a model over many proteins, unpadded: for their embeddings, or for the masked marginals of their mutants.
 
+In fp32, the numbers do not depend on the device.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from plmflow.benchmarks.mutants import substitutions_of
 from plmflow.core.allocation import Allocation
 from plmflow.core.arrow import Indices, offsets_of
 from plmflow.core.errors import InputError
@@ -51,7 +58,7 @@ def tokens_at_once(model: Encoder) -> int:
 
 
 def tokenise(sequence: str, alphabet: Alphabet) -> Indices:
-    """With the start and end tokens, so residue p, counted from 1, is token p."""
+    """Return the tokens with the start and end tokens, so that residue p, counted from 1, is token p."""
     residues = alphabet.by_byte[np.frombuffer(sequence.encode("ascii", "replace"), np.uint8)]
     return np.concatenate([[alphabet.start], residues, [alphabet.end]])
 
@@ -69,7 +76,7 @@ def by_protein(packed: Packed, vectors: Tensor) -> list[Tensor]:
 def embed_each(
     model: Encoder, sequences: Sequence[str], embed: Callable[[Packed], Sequence[Tensor]], label: str
 ) -> list[Tensor]:
-    """What `embed` gives for each sequence, on the CPU. A sequence that is repeated is run once."""
+    """Return what `embed` gives for each sequence, moved to the CPU. A repeated sequence is run only once."""
     distinct = sorted(set(sequences), key=lambda sequence: (len(sequence), sequence))
     vectors: dict[str, Tensor] = {}
     progress, done = Progress(label, sum(map(len, distinct))), 0
@@ -91,3 +98,43 @@ def batches_of(sequences: Sequence[str], most_tokens: int) -> Iterator[list[str]
         tokens += len(sequence) + 2
     if batch:
         yield batch
+
+
+class MaskedMarginals:
+    """Scores mutants with one pass for each mutated position, which every assay of that protein shares."""
+
+    def __init__(self, model: Encoder) -> None:
+        self._model = model
+        self._logits: dict[str, dict[int, NDArray[np.float32]]] = defaultdict(dict)
+
+    def score(self, sequence: str, mutants: pa.Table, first_position: int = 1) -> NDArray[np.float64]:
+        """Score each mutant as the sum of its substitutions' scores, each taken in the wild type's context."""
+        rows, positions, letters = substitutions_of(mutants)
+        if not len(rows):
+            return np.zeros(len(mutants))
+        tokens = tokenise(sequence, self._model.alphabet)
+        known = self._logits[sequence]
+        sites, site_of = np.unique(positions - first_position + 1, return_inverse=True)
+        self._add_logits(tokens, np.setdiff1d(sites, np.fromiter(known, np.int64)), known)
+        logits = np.array([known[site] for site in sites], np.float64)
+        # The softmax's denominator cancels.
+        gains = logits[site_of, self._model.alphabet.by_byte[letters]] - logits[site_of, tokens[sites][site_of]]
+        return np.bincount(rows, gains, len(mutants)).astype(np.float64)
+
+    @torch.no_grad()
+    def _add_logits(self, tokens: Indices, sites: Indices, known: dict[int, NDArray[np.float32]]) -> None:
+        model, device = self._model, device_of(self._model)
+        width = min(len(tokens), model.config.max_length)
+        at_once = max(1, tokens_at_once(model) // width)
+        progress = Progress(f"masking {len(sites)} positions", len(sites))
+        for first in range(0, len(sites), at_once):
+            batch = sites[first : first + at_once]
+            # As in ProteinGym, a window is cut from the tokens, so it may lack the start and end tokens.
+            starts = np.clip(batch - width // 2, 0, len(tokens) - width)
+            windows = tokens[starts[:, None] + np.arange(width)].ravel()
+            offsets = np.arange(len(batch) + 1) * width
+            masked = offsets[:-1] + batch - starts
+            windows[masked] = model.alphabet.mask
+            logits = model(Packed.of(windows, offsets, device), torch.from_numpy(masked).to(device))
+            known.update(zip(batch.tolist(), logits.cpu().numpy(), strict=True))
+            progress.update(first + len(batch))

@@ -19,8 +19,8 @@ from plmflow.ledger.plan import Download
 from plmflow.pipeline.study import signature_of
 from plmflow.sources.fetch import fetch_file
 from plmflow.sources.reader import SourceReader
-from plmflow.training.files import SNAPSHOTS
 from plmflow.training.plan import Decay
+from plmflow.training.run import SNAPSHOTS
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ def _read(job: ReadBenchmark, study: BenchmarkStudy) -> BenchmarkData:
 
 
 def _validation_files(job: Download, study: BenchmarkStudy) -> list[Path]:
-    """The stored validation set has no headers, so its source is read again, and fetched again if it is gone."""
+    """Find the validation set's source, and fetch it again if it is gone, since the stored set has no headers."""
     source_checksums.require_unchanged(job, study)
     known = source_checksums.recall(job) or []
     files = [Path(file["path"]) for file in known]
@@ -90,7 +90,7 @@ def score_checkpoints(job: Evaluate | Snapshots, study: BenchmarkStudy, allocati
 
 
 def _checkpoints_of(decay: Decay) -> dict[int, tuple[str, Path]]:
-    """Whichever snapshots were kept: `snapshot_steps` may have changed since, as it retrains nothing."""
+    """List the snapshots that were really kept, since `snapshot_steps` may have changed after the run."""
     found: dict[int, tuple[str, Path]] = {}
     for job in filter(None, (decay.parent, decay)):
         for snapshot in (job.folder() / SNAPSHOTS).glob("[0-9]*"):

@@ -21,9 +21,9 @@ _WILD_TYPE = "WT"
 @dataclass(frozen=True, slots=True)
 class Mutant:
     positions: list[int]
-    """Counted from 1."""
+    """The mutated positions, counted from 1."""
     residues: str
-    """What each position becomes."""
+    """The residue that each position becomes."""
 
     @classmethod
     def of(cls, row: Row, sequence: str) -> "Mutant":
@@ -55,7 +55,7 @@ def as_table(mutants: Iterable[Mutant]) -> pa.Table:
 
 
 def substitutions_of(mutants: pa.Table) -> tuple[Indices, Indices, Indices]:
-    """For every substitution: its mutant's row, its position, and the new residue's letter as a byte."""
+    """List, for every substitution, its mutant's row, its position, and the new residue's letter as a byte."""
     letters, offsets = unpack_strings(mutants["residues"].combine_chunks())
     positions = mutants["positions"].combine_chunks().flatten().to_numpy()
     return np.repeat(np.arange(len(mutants)), np.diff(offsets)), positions.astype(np.int64), letters.astype(np.int64)

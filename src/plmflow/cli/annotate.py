@@ -13,8 +13,8 @@ from plmflow.core.atomic import replacing
 from plmflow.core.errors import InputError
 from plmflow.core.messages import Progress
 from plmflow.leakage.domains.annotator import Annotator, Reading
-from plmflow.leakage.domains.search import MAX_LENGTH
-from plmflow.leakage.domains.states import Family
+from plmflow.leakage.domains.labels import MAX_LENGTH
+from plmflow.leakage.domains.transitions import Family
 from plmflow.sources.reader import SourceReader
 from plmflow.training.device import claim_device, with_any_gpu
 

@@ -8,10 +8,9 @@ from plmflow.cli.flags import allocation_from
 from plmflow.cli.ledger import BuiltLedger
 from plmflow.cli.tables import print_table
 from plmflow.core.errors import InputError
-from plmflow.exposure.bands import first_releases
 from plmflow.exposure.config import BANDS, Criteria
 from plmflow.exposure.queries import QuerySet, members_of
-from plmflow.exposure.search import search_layer
+from plmflow.exposure.search import first_releases, search_layer
 from plmflow.ledger.database import connect
 from plmflow.sources.reader import SourceReader
 

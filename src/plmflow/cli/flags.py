@@ -20,7 +20,7 @@ def settings_from(arguments: Namespace, model: type[Model]) -> Model:
 
 
 def overrides_from(arguments: Namespace) -> dict[str, Any]:
-    """`--config`, read as Snakemake reads it."""
+    """Read `--config` as Snakemake reads it."""
     if not arguments.config:
         return {}
     # Snakemake is slow to import.

@@ -11,8 +11,7 @@ from plmflow.core import paths
 from plmflow.core.errors import InputError
 from plmflow.core.locations import is_url, resolve, split_list
 from plmflow.corpus.validation_set import distinct_sequences
-from plmflow.demo.data import write_demo_data
-from plmflow.demo.mirror import RELEASES
+from plmflow.demo.mirror import RELEASES, write_demo_data
 from plmflow.pipeline.resources import RESOURCES
 from plmflow.sources.reader import SourceReader
 from plmflow.sources.releases import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, Release, read_releases

@@ -1,22 +1,33 @@
-"""The ledger of the working directory that a command is run in."""
+"""The commands that read the ledger: `plmflow export`, `history` and `sql`."""
 
 import logging
+import sys
+from argparse import Namespace
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
+import duckdb
+
+from plmflow.cli.tables import print_table
+from plmflow.core.allocation import Allocation
 from plmflow.core.errors import InputError, suggest
+from plmflow.corpus.decontamination import list_contaminated
 from plmflow.corpus.plan import CorpusPlan
+from plmflow.ledger.database import connect
 from plmflow.ledger.layer import Layer, with_ancestors
 from plmflow.ledger.plan import LedgerPlan
-from plmflow.ledger.views import NamedLayer
+from plmflow.ledger.sets import RecordSet
+from plmflow.ledger.views import Event, NamedLayer, create_views, trace
 from plmflow.pipeline.freshness import Freshness
+from plmflow.sources.writing import WRITERS
 from plmflow.study import load_plan
 
 log = logging.getLogger(__name__)
 
 
 class BuiltLedger:
-    """Layers are found through the present config, so a command never answers from stale ones."""
+    """The ledger's layers, found through the present config so that a command never answers from stale ones."""
 
     def __init__(self) -> None:
         self._plan = load_plan()
@@ -57,3 +68,53 @@ class BuiltLedger:
         if missing := [job.label for job in jobs if job not in built]:
             log.warning("%s not built, and so left out; run 'snakemake ledger'", ", ".join(missing))
         return [NamedLayer(job.label, job.download.source.release, Layer.open(job.folder())) for job in built]
+
+
+def run_export(arguments: Namespace) -> None:
+    if (arguments.set == "intersection") != bool(arguments.other):
+        raise InputError("--with", "it goes with --set intersection, and that set needs it", "Give both or neither.")
+    ledger = BuiltLedger()
+    layers = ledger.history(arguments.year)
+    other = ledger.history(arguments.other)[-1] if arguments.other else None
+    with connect(Allocation.for_a_command()) as connection:
+        without = None
+        if arguments.decontaminated:
+            without = list_contaminated(connection, ledger.hits(arguments.year), ledger.config.decontamination)
+        for rows in RecordSet(arguments.set, layers, ledger.config.ledger, other).records(connection, without):
+            columns = rows.columns[:2] if arguments.format == "fasta" else rows.columns
+            sys.stdout.buffer.write(WRITERS[arguments.format](*columns))
+
+
+def run_history(arguments: Namespace) -> None:
+    releases = BuiltLedger().releases()
+    with connect(Allocation.for_a_command()) as connection:
+        events = list(trace(connection, releases, arguments.protein))
+    if not events:
+        raise InputError(
+            repr(arguments.protein[:60]),
+            "no release holds this identifier or sequence",
+            "Give a whole identifier, accession or sequence; 'plmflow sql' can look for a part of one.",
+        )
+    print_table(Event._fields, events)
+
+
+def run_sql(arguments: Namespace) -> None:
+    ledger = BuiltLedger()
+    with connect(Allocation.for_a_command()) as connection:
+        create_views(connection, ledger.releases(), ledger.datasets(), ledger.config.ledger, arguments.query)
+        try:
+            # Any other statement, such as COPY, could write over the ledger.
+            kinds = [statement.type for statement in connection.extract_statements(arguments.query)]
+            if kinds != [duckdb.StatementType.SELECT]:
+                raise InputError("the query", "it is not one SELECT statement", "The ledger can only be read.")
+            cursor = connection.execute(arguments.query)
+            header = [column[0] for column in cursor.description]
+            print_table(header, chain.from_iterable(iter(lambda: cursor.fetchmany(10_000), [])))
+        except (duckdb.OutOfMemoryException, duckdb.InterruptException):
+            raise
+        except duckdb.Error as error:
+            raise InputError(
+                "the query",
+                " ".join(str(error).partition("\n\n")[0].split()).rstrip(".!"),
+                "List the views with 'SHOW TABLES', and a view's columns with 'DESCRIBE records'.",
+            ) from None

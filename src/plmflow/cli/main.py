@@ -1,10 +1,10 @@
 """The entry point. Each command's module is imported only when it runs, so that help is quick."""
 
 import argparse
-import importlib
 import io
 import sys
 from collections.abc import Sequence
+from pkgutil import resolve_name
 
 from plmflow.cli.parser import build_parser
 from plmflow.core.errors import exit_status_of
@@ -19,4 +19,4 @@ def main(argv: Sequence[str] | None = None) -> None:
     show_messages()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    sys.exit(exit_status_of(lambda: importlib.import_module(f"plmflow.cli.{arguments.command}").run(arguments)))
+    sys.exit(exit_status_of(lambda: resolve_name(f"plmflow.cli.{arguments.action}")(arguments)))

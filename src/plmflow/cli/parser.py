@@ -13,7 +13,7 @@ from plmflow.core.values import Database, Precision, SetName
 from plmflow.homology.config import HomologyConfig
 from plmflow.splits.config import SplitSettings
 
-# Makes a command's parser, from its name and its summary.
+# This makes a command's parser from its name and its summary. A command that shares a module is `module:name`.
 Command = Callable[[str, str], argparse.ArgumentParser]
 
 _FORMATS = ["fasta", "tsv", "sheet"]
@@ -28,8 +28,11 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"plmflow {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+    def command(place: str, summary: str) -> argparse.ArgumentParser:
+        module, _, name = place.rpartition(":")
+        added = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        added.set_defaults(action=f"{module}:run_{name}" if module else f"{name}:run")
+        return added
 
     for add in (_add_running, _add_ledger, _add_splits, _add_scoring, _add_annotating):
         add(command)
@@ -50,28 +53,32 @@ def _add_running(command: Command) -> None:
 
     plan = command("plan", "estimate the disk, GPU-hours and days still needed, and show what Slurm is asked for")
     plan.add_argument("targets", nargs="*", metavar="TARGET", help="as for snakemake")
-    status = command("status", "show each unfinished job's progress, and why any failed")
+    status = command("running:status", "show each unfinished job's progress, and why any failed")
     for parser in (plan, status):
         parser.add_argument("--config", nargs="+", default=[], metavar="KEY=VALUE", help="as for snakemake")
-    doctor = command("doctor", "check the programs, GPUs, Slurm, disk and sources, and exit with 3 if any is lacking")
+    doctor = command(
+        "site:doctor", "check the programs, GPUs, Slurm, disk and sources, and exit with 3 if any is lacking"
+    )
     doctor.add_argument("--offline", action="store_true", help="ask no server")
     for parser in (plan, doctor):
         parser.add_argument("--profile", metavar="P", help="the cluster's Snakemake profile. Default: slurm")
-    rehearse = command("rehearse", "try the study's training and searches on stand-in data, before any download")
+    rehearse = command("site:rehearse", "try the study's training and searches on stand-in data, before any download")
     rehearse.add_argument("--profile", metavar="P", help="as for snakemake. Without it, the jobs run on this machine")
-    gc = command("gc", "list the corpora, which can be rebuilt, and the runs that nothing refers to")
+    gc = command("store:gc", "list the corpora, which can be rebuilt, and the runs that nothing refers to")
     gc.add_argument("--delete", action="store_true", help="delete the corpora and unfinished drafts")
     gc.add_argument(
         "--runs", action="store_true", help="with --delete: those runs too, which only training brings back"
     )
 
-    verify = command("verify", "check the store against its checksums, and exit with 1 if anything is damaged")
+    verify = command("store:verify", "check the store against its checksums, and exit with 1 if anything is damaged")
     verify.add_argument("--repair", action="store_true", help="set damaged work aside, so that the next run remakes it")
     verify.add_argument("--runs", action="store_true", help="with --repair: damaged runs too, which are trained again")
 
     report = command("report", "write one self-contained HTML file of whatever has been built")
     report.add_argument("--out", type=Path, default=paths.REPORT, metavar="HTML", help="Default: %(default)s")
-    command("resume", "after Snakemake was killed: wait for the jobs that it left, then run it with these arguments")
+    command(
+        "running:resume", "after Snakemake was killed: wait for the jobs that it left, then run it with these arguments"
+    )
 
 
 def _add_ledger(command: Command) -> None:
@@ -85,7 +92,7 @@ def _add_ledger(command: Command) -> None:
         help="which to take from a UniRef archive",
     )
 
-    export = command("export", "write a set of the ledger to standard output")
+    export = command("ledger:export", "write a set of the ledger to standard output")
     export.add_argument("--year", required=True, metavar="Y", help="a year, or the name of a dataset")
     export.add_argument("--set", required=True, choices=get_args(SetName))
     export.add_argument("--with", dest="other", metavar="Y", help="the other year or dataset of an intersection")
@@ -94,10 +101,10 @@ def _add_ledger(command: Command) -> None:
         "--format", choices=_FORMATS, default="fasta", help=f"tsv: identifier, sequence, multiplicity. {_SHEET}"
     )
 
-    history = command("history", "follow one protein through the years")
+    history = command("ledger:history", "follow one protein through the years")
     history.add_argument("protein", metavar="ID_OR_SEQUENCE", help="an identifier, an accession or a sequence")
 
-    sql = command("sql", "query the views releases, records, sequences and lifetimes")
+    sql = command("ledger:sql", "query the views releases, records, sequences and lifetimes")
     sql.add_argument("query", metavar="QUERY", help="one SELECT statement in DuckDB's SQL")
 
     exposure = command("exposure", "say in which year each protein, or a relative of it, first entered the ledger")
@@ -109,21 +116,21 @@ def _add_ledger(command: Command) -> None:
 
 
 def _add_splits(command: Command) -> None:
-    split = command("split", "split proteins into train, validation and test sets with no homology between them")
+    split = command("splits:split", "split proteins into train, validation and test sets with no homology between them")
     split.add_argument("fasta", type=Path, metavar="FASTA")
     split.add_argument("--out", type=Path, required=True, metavar="DIR")
     split.add_argument("--test-set", type=Path, metavar="FASTA", help="your own test proteins, in place of drawn ones")
     _add_settings(split, SplitSettings)
 
-    audit = command("audit", "list the significant matches between two files, and exit with 1 if there are any")
+    audit = command("splits:audit", "list the significant matches between two files, and exit with 1 if there are any")
     audit.add_argument("a", type=Path, metavar="A.fasta")
     audit.add_argument("b", type=Path, metavar="B.fasta")
     _add_settings(audit, HomologyConfig)
 
 
 def _add_scoring(command: Command) -> None:
-    evaluate = command("evaluate", "score a checkpoint on a validation set, ProteinGym, PEER or DGEB")
-    score = command("score", "add a model's score to a table of mutants, on standard output")
+    evaluate = command("scoring:evaluate", "score a checkpoint on a validation set, ProteinGym, PEER or DGEB")
+    score = command("scoring:score", "add a model's score to a table of mutants, on standard output")
     for parser in (evaluate, score):
         parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder, or a name on the Hugging Face hub")
         parser.add_argument(
@@ -174,7 +181,7 @@ def _add_annotating(command: Command) -> None:
 
 
 def _add_settings(command: argparse.ArgumentParser, settings: type[HomologyConfig]) -> None:
-    """A flag for each key of the config, so that the two cannot drift apart."""
+    """Add a flag for each key of the config, so that the two cannot drift apart."""
     for name, field in settings.model_fields.items():
         is_list = isinstance(field.default, tuple)
         default = ",".join(field.default) if is_list else field.default

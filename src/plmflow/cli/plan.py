@@ -15,8 +15,8 @@ from plmflow.ops.costs import Cost, Costs, seconds_along_longest_chain
 from plmflow.ops.profile import Profile, Request
 from plmflow.pipeline.freshness import still_needed
 from plmflow.pipeline.job import Job, job_kinds
+from plmflow.pipeline.plan import jobs_named
 from plmflow.pipeline.resources import read_resources
-from plmflow.pipeline.targets import jobs_named
 from plmflow.study import load_plan
 
 
@@ -58,12 +58,12 @@ def _row(name: str, jobs: int, cost: Cost) -> list[str]:
 
 
 def _print_requests(longest: Mapping[str, float], requests: Mapping[str, Request]) -> None:
-    """`longest` has the seconds of each submitted rule's longest job, or 0 where that is not estimated."""
+    """Print what each rule asks of Slurm. `longest` has the seconds of its longest job, or 0 if that is unknown."""
     if not longest:
         return
     print("\nWhat each job will ask of Slurm. Threads and memory are for each node; '-' is the site's default.")
     header = ["  rule", "partition", "account", "QOS", "nodes", "GPUs", "threads", "memory", "limit", "longest job"]
-    rows = [[f"  {rule}", *_cells(requests[rule]), _duration(of) if of else "?"] for rule, of in longest.items()]
+    rows = [[f"  {rule}", *_cells(requests[rule]), _duration(time) if time else "?"] for rule, time in longest.items()]
     print_aligned(header, rows)
     overlong = [rule for rule, seconds in longest.items() if seconds > 60 * requests[rule].resources.runtime]
     if resumable := [rule for rule in overlong if job_kinds()[rule].resumes]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from plmflow.core import paths
 from plmflow.core.atomic import replacing
-from plmflow.figures.drawing.style import Style
+from plmflow.figures.drawing.canvas import Style
 from plmflow.figures.plan import Draw, Typeset
 from plmflow.figures.report import Built, render
 from plmflow.ledger.plan import LedgerPlan
@@ -27,8 +27,8 @@ def run(arguments: Namespace) -> None:
         Built(job.output.with_suffix(".png"), job.is_current, job.caption) for job in targets if isinstance(job, Draw)
     ]
     drawn += [Built(job.table.output, job.table.is_current, job.caption) for job in targets if isinstance(job, Typeset)]
-    drawn.sort(key=lambda of: (of.path.parent.name, len(of.path.stem), of.path.stem))
-    built = [of for of in (*results, *drawn) if of.path.exists()]
+    drawn.sort(key=lambda job: (job.path.parent.name, len(job.path.stem), job.path.stem))
+    built = [job for job in (*results, *drawn) if job.path.exists()]
     style = Style([release.year for release in plan.study.releases], config.own_names(), config.figures.colours)
     omissions = list(_omissions(plan))
     with replacing(arguments.out) as draft:

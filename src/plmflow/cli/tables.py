@@ -20,13 +20,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
-    """As TSV, in which no cell is one that a spreadsheet would run."""
+    """Write the rows as TSV, in which no cell is one that a spreadsheet would run."""
     writer = csv.writer(file, delimiter="\t", lineterminator="\n")
     writer.writerows([inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
 
 
 def print_findings(findings: Iterable["Finding"], place: str) -> None:
-    """Each as soon as it is known. If any is a failure, so is the command."""
+    """Print each finding as soon as it is known. If any of them is a failure, the command fails."""
     failures = 0
     for finding in findings:
         print(finding, flush=True)

@@ -12,9 +12,9 @@ from plmflow.tuning.config import TuningSections
 
 class IntersectionsConfig(Settings):
     years: Deciding[tuple[Label, ...]] = ()
-    """Years and datasets, oldest first. A model is trained on each, and on each pair's intersection."""
+    """The years and datasets to compare, oldest first. A model is trained on each, and on each pair's intersection."""
     large_pair: Deciding[tuple[Label, Label] | None] = None
-    """The two, and their intersection, on which a larger model is trained as well."""
+    """Two of those. A larger model is also trained on each of them and on their intersection."""
     large_model: ModelConfig = Field(default_factory=lambda: ModelConfig(size="350M"))
     """The larger model, with the keys of `model`. By default, AMPLIFY-350M."""
 

@@ -6,9 +6,8 @@ from plmflow.benchmarks.data import BenchmarkData
 from plmflow.benchmarks.evaluation import with_precision
 from plmflow.benchmarks.lineages.data import composition_of
 from plmflow.copep.config import CopepStudy
-from plmflow.copep.intervals import intervals_over_seeds
 from plmflow.copep.plan import Composition, Reference, Result, Trajectory, WinRates
-from plmflow.copep.win_rates import win_rates
+from plmflow.copep.statistics import intervals_over_seeds, win_rates
 from plmflow.core.allocation import Allocation
 from plmflow.core.documents import Document, write_document
 from plmflow.core.errors import InputError
@@ -31,7 +30,7 @@ def _own(job: Result, study: CopepStudy) -> Document:
     runs = _lineage(first.run.folder())
     years = [release.year for release in study.releases]
     inputs = {
-        "releases": [of.release for of in study.releases[: years.index(job.year) + 1]] if job.year in years else [],
+        "releases": [row.release for row in study.releases[: years.index(job.year) + 1]] if job.year in years else [],
         "validation_set": first.receipt()["validation_set"],
         "runs": [folder.name for folder in runs],
     }
@@ -98,14 +97,14 @@ def _blocks(evaluations: list[Job]) -> Document:
 
 
 def _spent(folder: Path) -> Document:
-    """Over all the steps behind a checkpoint. None where a run is gone, or did not record it."""
+    """Add up the cost of all the steps behind a checkpoint. A total is None if a run is gone or did not record it."""
     each = [(read_manifest(run).get("spent") or spent_in(run)) if run.exists() else {} for run in _lineage(folder)]
     amounts = {name: [spent.get(name) for spent in each] for name in ("tokens", "flops")}
     return {name: None if None in parts else sum(filter(None, parts)) for name, parts in amounts.items()}
 
 
 def _lineage(folder: Path) -> list[Path]:
-    """The runs that led to this one, oldest first, as far back as they are still stored."""
+    """List the runs that led to this one, oldest first, as far back as they are still stored."""
     runs = [folder]
     while runs[0].exists() and (parent := read_manifest(runs[0])["parent"]):
         runs.insert(0, folder.with_name(parent))

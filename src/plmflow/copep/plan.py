@@ -123,7 +123,7 @@ class CopepPlan:
 
     @property
     def compared(self) -> list[tuple[str, str]]:
-        """Each year of each method that the config names. The two long baselines count only in the last year."""
+        """The results of each method that the config names, by year. The two long baselines count only in the last."""
         study = self._plan.study
         years, methods = [release.year for release in study.releases], study.method_configs
         is_long = {name: methods[name].is_a(Joint) or methods[name].is_a(FirstYear) for name in study.config.methods}

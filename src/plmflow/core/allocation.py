@@ -13,15 +13,15 @@ class Allocation:
     gpus: int = 0
     scratch: Path = field(default_factory=lambda: Path(tempfile.gettempdir()))
     nodes: int = 1
-    """Threads and memory are for each node, and GPUs for all of them together."""
+    """The number of nodes. Threads and memory are for each node, and GPUs are for all of them together."""
     cpu_ranks: int = 1
-    """Training processes on each node, where there is no GPU."""
+    """The number of training processes on each node, where there is no GPU."""
     is_own_slurm_job: bool = False
-    """False inside an allocation that the user made for something else, which is not ours to requeue."""
+    """Whether Snakemake submitted this job. An allocation that the user made is not ours to requeue."""
 
     @property
     def slurm_job(self) -> str | None:
-        """The number of the job that may be requeued."""
+        """The number of the Slurm job that may be requeued."""
         return os.environ.get("SLURM_JOB_ID") if self.is_own_slurm_job else None
 
     @property
@@ -30,7 +30,7 @@ class Allocation:
 
     @classmethod
     def for_a_command(cls) -> "Allocation":
-        """A share that is polite on a login node."""
+        """Return a share of the machine that is polite on a login node."""
         return cls(threads=min(4, os.cpu_count() or 1), memory_mb=8000)
 
     @property

@@ -1,20 +1,26 @@
-"""The Arrow tables that stages exchange, and views of their string columns as NumPy arrays."""
+"""The Arrow tables that stages exchange: their schemas, their columns as NumPy arrays, and their Parquet files."""
+
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-# What every reader yields. Sequences are normalised: the letters A to Z and nothing else.
+from plmflow.core.checksums import checked
+
+# Every reader yields this. Sequences are normalised, so they have the letters A to Z and nothing else.
 RECORDS = pa.schema(
     [("identifier", pa.string()), ("sequence", pa.string()), ("taxon", pa.int32()), ("members", pa.int32())]
 )
 
-# Sequences by their xxh3-128 digest. It is two columns because DuckDB writes a 128-bit integer to
+# Sequences are keyed by their xxh3-128 digest. It is two columns because DuckDB writes a 128-bit integer to
 # Parquet as a double, without a warning.
 SEQUENCES = pa.schema([("hi", pa.uint64()), ("lo", pa.uint64()), ("sequence", pa.large_string())])
 
-# What every search program yields. Queries and targets are row numbers, which no program can rewrite.
+# Every search program yields this. Queries and targets are row numbers, which no program can rewrite.
 # Identity and coverage are null where a program only scores.
 HITS = pa.schema(
     [
@@ -34,7 +40,7 @@ Indices = NDArray[np.int64]
 
 
 def unpack_strings(strings: pa.Array) -> tuple[Bytes, Indices]:
-    """All the bytes, end to end, and the offsets of the strings in them, from 0."""
+    """Return all the strings' bytes end to end, and the strings' offsets in them, from 0."""
     if len(strings) == 0:
         return np.empty(0, np.uint8), np.zeros(1, np.int64)
     is_large = strings.type in (pa.large_string(), pa.large_binary())
@@ -45,7 +51,7 @@ def unpack_strings(strings: pa.Array) -> tuple[Bytes, Indices]:
 
 
 def pack_strings(data: Bytes, offsets: Indices) -> pa.Array:
-    """The inverse of `unpack_strings`, for under 2 GiB. The bytes are not checked to be UTF-8."""
+    """Undo `unpack_strings`, for under 2 GiB. The bytes are not checked to be UTF-8."""
     buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
@@ -58,3 +64,18 @@ def offsets_of(lengths: Indices) -> Indices:
 
 def residues_in(sequences: pa.Array | pa.ChunkedArray) -> int:
     return int(pc.sum(pc.binary_length(sequences)).as_py() or 0)
+
+
+def open_stored(path: Path) -> pq.ParquetFile:
+    return pq.ParquetFile(checked(path))
+
+
+def read_stored(path: Path, columns: list[str] | None = None) -> pa.Table:
+    with open_stored(path) as file:
+        return file.read(columns)
+
+
+def read_by_row_group(path: Path) -> Iterator[pa.RecordBatch]:
+    with open_stored(path) as file:
+        for group in range(file.num_row_groups):
+            yield from file.read_row_group(group).to_batches()

@@ -13,7 +13,7 @@ from plmflow.core.locks import locked
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a draft path, which becomes `path` if the block succeeds."""
+    """Yield the path of a draft, which becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _new_draft_of(path)
     try:
@@ -27,7 +27,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def storing(path: Path) -> Iterator[Path]:
-    """As `replacing`, for a file of the store, which then gets its seal."""
+    """Do as `replacing` does for a file of the store, and then record the file's checksum."""
     with replacing(path) as draft:
         yield draft
         checksum_file_of(path).unlink(missing_ok=True)
@@ -36,7 +36,7 @@ def storing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing_from_folder(path: Path) -> Iterator[Path]:
-    """As `replacing`, for a library that puts a private temporary file beside the draft, then renames it.
+    """Do as `replacing` does, for a library that writes a temporary file beside the draft and then renames it.
 
     The draft has a folder to itself, so all that a kill leaves is known as a draft.
     """
@@ -45,7 +45,7 @@ def replacing_from_folder(path: Path) -> Iterator[Path]:
         (folder := _new_draft_of(path)).mkdir()
         try:
             yield (written := folder / path.name)
-            # Readers are whom the umask allows, as for any new file. Some file systems have no modes to set.
+            # The umask decides who may read it, as for any new file. Some file systems have no modes to set.
             with suppress(OSError):
                 shutil.copymode(draft, written)
             written.replace(draft)
@@ -63,14 +63,14 @@ def remove_drafts(folder: Path) -> None:
 
 
 def write_if_changed(path: Path, text: str) -> None:
-    """Leave an equal file alone, so that Snakemake sees no change."""
+    """Write the file unless it has this text already, so that Snakemake sees no change."""
     if not path.is_file() or path.read_bytes() != text.encode():
         with replacing(path) as draft:
             draft.write_bytes(text.encode())
 
 
 def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
-    """Unless `folder` exists, have `fill` write its contents elsewhere, then seal them and move them into place."""
+    """Unless `folder` exists, have `fill` write it elsewhere, record its checksums, and move it into place."""
     if folder.exists():
         return
     with locked(folder):

@@ -19,7 +19,7 @@ from plmflow.core.errors import PlmflowError, first_line
 from plmflow.core.messages import Progress
 
 SUFFIX = ".xxh3"
-# What a file that carries its own seal has in its header until it is filled in.
+# A file that carries its own checksum has this in its header until the checksum is filled in.
 BLANK = "xxh3:" + "0" * 32
 
 _VERSION = 1
@@ -43,19 +43,19 @@ def checksum_file_of(path: Path) -> Path:
 
 
 def write_checksum(path: Path) -> None:
-    # Twice, so that damage to the seal is not taken for damage to the file.
+    # The checksum is written twice, so that damage to it is not taken for damage to the file.
     checksum_file_of(path).write_text(f"{_VERSION} {(digest := _digest_of(path))} {digest}\n")
 
 
 def embed_checksum(path: Path) -> None:
-    """Fill in the `BLANK` in its header."""
+    """Replace the `BLANK` in a file's header with the file's checksum."""
     with path.open("r+b") as file:
         file.seek(file.read(_HEADER_BYTES).index(BLANK.encode()) + len("xxh3:"))
         file.write(_digest_of(path).encode())
 
 
 def checked(path: Path) -> Path:
-    """The path, if the file is as it was written. A process reads an unchanged file only once for this."""
+    """Return the path if the file is as it was written. A process checks an unchanged file only once."""
     if not _is_trusting.get() and (problem := problem_of(path)):
         raise Damaged.at(path, problem)
     return path
@@ -63,7 +63,7 @@ def checked(path: Path) -> Path:
 
 @contextmanager
 def trusting() -> Iterator[None]:
-    """For naming files that will not be read."""
+    """Suspend the checks, for code that only names files and will not read them."""
     token = _is_trusting.set(True)
     try:
         yield
@@ -83,14 +83,14 @@ def problem_of(path: Path) -> str | None:
 def _problem_of(path: Path, *_state: int) -> str | None:
     if checksum_file_of(path).exists() and (digests := _DIGEST.findall(checksum_file_of(path).read_bytes())):
         return None if _digest_of(path).encode() in digests else "its checksum differs"
-    # What was stored up to 0.3.0 has no seal.
+    # What was stored up to 0.3.0 has no checksum file.
     if path.suffix == ".parquet":
         return _problem_of_pages(path)
     return _problem_of_tensors(path) if path.suffix == ".safetensors" else None
 
 
 def _problem_of_pages(path: Path) -> str | None:
-    # Not at the top: planning needs no Arrow.
+    # The import is here because planning needs no Arrow.
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -45,7 +45,7 @@ _CHECKSUM = re.compile(r"json-xxh3:[0-9a-f]{16}")
 def to_text(kind: str, body: Mapping[str, Any]) -> str:
     document = {"format": f"plmflow.{kind}", "format_version": FORMAT_VERSIONS[kind], **body}
     if kind not in _WITHOUT_CHECKSUM:
-        # As it will be read back, where every key is text.
+        # The checksum is of the document as it will be read back, when every key is text.
         document["checksum"] = _checksum_of(json.loads(json.dumps(document)))
     return json.dumps(document, indent=2, allow_nan=False) + "\n"
 
@@ -55,7 +55,7 @@ def _checksum_of(document: Document) -> str:
 
 
 def parse_intact(text: str | bytes) -> Document | None:
-    """Without its checksum, or None if it is damaged. What was stored up to 0.3.0 has no checksum."""
+    """Return a document without its checksum, or None if it is damaged. Those stored up to 0.3.0 have none."""
     try:
         document: Document = json.loads(text)
         stated = document.pop("checksum", None)
@@ -88,5 +88,5 @@ def read_document(path: Path, kind: str) -> Document:
     if not path.exists():
         raise InputError(path, f"this {kind} file is missing", Damaged.remedy_for_the_store)
     text = path.read_bytes()
-    # A result that is inside a folder of the store has a seal in place of a checksum.
+    # A result inside a folder of the store has a checksum file beside it, and no checksum of its own.
     return from_text(kind, b"" if kind == "result" and problem_of(path) else text, path)

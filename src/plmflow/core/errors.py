@@ -28,18 +28,18 @@ class PlmflowError(Exception):
 
 
 class InputError(PlmflowError):
-    """Something the user gave is wrong."""
+    """An error in something that the user gave."""
 
     exit_status = 2
 
 
 def first_line(error: Exception) -> str:
-    """Of another library's message, to quote as a cause."""
+    """Return the first line of another library's message, to quote as a cause."""
     return str(error).strip().partition("\n")[0]
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A remedy for an unknown name: the nearest known one, and all the choices."""
+    """Word the remedy for an unknown name, which gives the nearest known name and all the choices."""
     choices = list(known)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
     guess = f"Did you mean '{nearest[0]}'? " if nearest and not name.isdigit() else ""
@@ -48,7 +48,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 @contextmanager
 def until_the_reader_stops() -> Iterator[None]:
-    """Ends the block quietly when a reader of standard output, such as `head`, has had enough."""
+    """End the block quietly when a reader of standard output, such as `head`, has had enough."""
     try:
         yield
         sys.stdout.flush()

@@ -10,7 +10,7 @@ Outcome = TypeVar("Outcome")
 
 
 def gathered(items: Iterable[Item], size_of: Callable[[Item], int], enough: int) -> Iterator[list[Item]]:
-    """In order. A group ends with the item that brings its size to `enough`; the last may be smaller."""
+    """Group the items in order. A group ends when its size reaches `enough`, so only the last may be smaller."""
     group: list[Item] = []
     size = 0
     for item in items:
@@ -24,7 +24,7 @@ def gathered(items: Iterable[Item], size_of: Callable[[Item], int], enough: int)
 
 
 def map_in_order(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int) -> Iterator[Outcome]:
-    """Like `map`, on threads. It reads only a little ahead, so memory stays bounded."""
+    """Do as `map` does, on threads. It reads only a little ahead, so memory stays bounded."""
     if threads <= 1:
         yield from map(work, items)
         return

@@ -1,4 +1,4 @@
-"""A location is a URL or a path."""
+"""The files that the user names: resolving a URL or a path, opening it, and reading text however it was saved."""
 
 import os
 import re
@@ -17,12 +17,12 @@ def is_url(location: str) -> bool:
 
 
 def split_list(cell: str) -> list[str]:
-    """A source may be several files, with semicolons between them."""
+    """Split a source into its files, which have semicolons between them."""
     return [item.strip() for item in cell.split(";") if item.strip()]
 
 
 def resolve(location: str, folder: Path) -> str:
-    """A URL as it is, or a path taken from `folder`."""
+    """Return a URL as it is, and take a path as starting from `folder`."""
     if is_url(location):
         return location
     if location.lower().startswith("file://"):
@@ -31,7 +31,7 @@ def resolve(location: str, folder: Path) -> str:
 
 
 def open_input(path: Path) -> IO[bytes]:
-    """A file that the user named, so that a wrong path is bad input and no failure of ours."""
+    """Open a file that the user named, so that a wrong path is reported as bad input."""
     try:
         return path.open("rb")
     except OSError as error:
@@ -39,10 +39,36 @@ def open_input(path: Path) -> IO[bytes]:
 
 
 def every_file_under(folder: Path, enters: Callable[[str], bool] = lambda _: True) -> Iterator[Path]:
-    """Links are followed, into each folder once."""
+    """Yield every file under a folder. Links are followed, but into each folder only once."""
     visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         real = Path(parent).resolve()
         folders[:] = [] if real in visited else sorted(filter(enters, folders))
         yield from (Path(parent, name) for name in ([] if real in visited else names))
         visited.add(real)
+
+
+MAX_BYTES = 16 << 20
+
+
+def read_typed_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    with open_input(path) as file:
+        data = file.read(max_bytes + 1)
+    if len(data) > max_bytes:
+        raise InputError(path, f"it is over {max_bytes >> 20} MiB, too large for a file of its kind", "Check the path.")
+    return text_of(data, path)
+
+
+def text_of(data: bytes, place: object) -> str:
+    """Return the text with `\\n` line ends."""
+    if data.startswith(b"PK\x03\x04"):
+        raise InputError(place, "it is a workbook or a zip file, not text", "Save it as tab-separated text.")
+    return re.sub(r"\r\n?", "\n", decode(data)).rstrip("\x1a")
+
+
+def decode(data: bytes) -> str:
+    """Decode by the byte-order mark if there is one, or else by the first of these encodings that fits."""
+    # Most jobs read no typed file, and need not wait for this import.
+    from bs4.dammit import UnicodeDammit
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "mac_roman"]).unicode_markup or ""

@@ -38,7 +38,7 @@ def note_start(log_file: Path | None) -> None:
 
 
 def last_attempt(lines: list[str]) -> list[str]:
-    """Of the lines of a job's log."""
+    """Return those lines of a job's log that its last attempt wrote."""
     return lines[max((number for number, line in enumerate(lines) if line.startswith(_START)), default=0) :]
 
 
@@ -48,7 +48,7 @@ def log_file() -> Path | None:
 
 
 class Progress:
-    """Logs a line with the time left: soon at first, then ever more rarely, so that long logs stay short."""
+    """A logger of the time left, which writes soon at first and then ever more rarely, so that logs stay short."""
 
     def __init__(self, label: str, total: int | None, done: int = 0) -> None:
         self._label, self._total, self._done_at_start = label, total, done

@@ -12,12 +12,12 @@ REHEARSAL = RESULTS / "rehearsal.json"
 # Every job leaves its mark here for as long as it runs.
 RUNNING = Path(".snakemake/running")
 
-# Snakemake's view of the work: small files that it may delete and have written again at no cost.
+# Snakemake sees only these small files, which it may delete and have written again at no cost.
 RECEIPTS = RESULTS / "receipts"
 STAMPS = RECEIPTS / "stamps"
 STUDIES = RECEIPTS / "studies"
 
-# The work itself. No rule declares any of it, so Snakemake never deletes it.
+# The work itself is here. No rule declares any of it, so Snakemake never deletes it.
 STORE = RESULTS / "store"
 BENCHMARKS = STORE / "benchmarks"
 CHECKPOINTS = STORE / "checkpoints"
@@ -36,7 +36,7 @@ SIGNATURES = STORE / "signatures"
 SPLITS = STORE / "splits"
 VALIDATION_SETS = STORE / "validation"
 
-# What holds workflow/, config/, slurm/ and envs/: a folder in the wheel, or else the checkout.
+# workflow/, config/, slurm/ and envs/ are in a folder of the wheel, or else in the checkout.
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUNDLE = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parents[1]
 

@@ -15,7 +15,7 @@ from plmflow.core.errors import PlmflowError
 
 log = logging.getLogger(__name__)
 
-# Left for ending in good order: this share of the job's time, up to so many seconds.
+# This share of the job's time, up to so many seconds, is left for ending in good order.
 _MARGIN_SHARE, _MARGIN_SECONDS = 0.25, 600
 
 _listeners: list[Callable[[], None]] = []
@@ -35,7 +35,7 @@ def deadline_of(job: str) -> float | None:
 
 
 def requeue(job: str) -> bool:
-    """Gives whether it did. A job that Slurm is already ending is left alone, so that a cancelled one stays so."""
+    """Requeue the job, and tell whether that worked. A job that is being cancelled is left to end."""
     try:
         if (found := slurm.state_of(job)) is None or found[0] != "RUNNING":
             return False
@@ -48,7 +48,7 @@ def requeue(job: str) -> bool:
 
 
 def note_stored_piece() -> None:
-    """Call when a piece of work is stored that a later start of this job would skip."""
+    """Note that a piece of work has been stored, which a later start of this job would skip."""
     for listener in _listeners:
         listener()
 

@@ -15,7 +15,7 @@ def key_of(*parts: object) -> int:
 
 
 def random_words(keys: ArrayLike, counters: ArrayLike) -> NDArray[np.uint64]:
-    """64 random bits for each pair of a key and a counter, broadcast against each other."""
+    """Return 64 random bits for each pair of a key and a counter, broadcast against each other."""
     steps = np.atleast_1d(counters).astype(np.uint64) + np.uint64(1)
     words = np.asarray(keys, dtype=np.uint64) + steps * np.uint64(0x9E3779B97F4A7C15)
     words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -24,7 +24,7 @@ def random_words(keys: ArrayLike, counters: ArrayLike) -> NDArray[np.uint64]:
 
 
 def random_fractions(keys: ArrayLike, counters: ArrayLike) -> NDArray[np.float64]:
-    """Uniform on [0, 1)."""
+    """Return random numbers that are uniform on [0, 1)."""
     return (random_words(keys, counters) >> np.uint64(11)) * 2.0**-53
 
 

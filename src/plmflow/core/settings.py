@@ -1,4 +1,4 @@
-"""Reading YAML into typed settings, with messages that name the file, the line and the remedy."""
+"""Reading YAML as people type it into typed settings, with messages that name the file, the line and the remedy."""
 
 import re
 import reprlib
@@ -20,7 +20,77 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from plmflow.core.errors import InputError, suggest
-from plmflow.core.typed_yaml import check_size, compose
+from plmflow.core.locations import read_typed_text
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 12
+MAX_VALUES = 20_000
+
+_BACKSLASH = "Within double quotes a backslash starts an escape, so write a path with / or in single quotes."
+_BARE_COLOUR = re.compile(r"\{[^{}\n]*: +#[0-9A-Fa-f]{6}\b")
+_AFTER_DECIMAL_COMMA = re.compile(r"(?<=[0-9],)[0-9]+ *[,}]")
+# Text copied from a web page has no-break spaces. Within a value, one may be meant.
+_LAYOUT_SPACES = re.compile(r"(?:^|(?<=[:,{\[-]))[ \xa0]++|(?<![ \xa0])[ \xa0]++(?=$|#)", re.MULTILINE)
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
+
+
+def compose(path: Path) -> yaml.Node | None:
+    text = _LAYOUT_SPACES.sub(lambda spaces: " " * len(spaces[0]), read_typed_text(path, MAX_BYTES))
+    try:
+        return _Composer(text, path).get_single_node()
+    except (ValueError, OverflowError):
+        raise InputError(path, "this is not valid YAML (a number or an escape is out of range)", _BACKSLASH) from None
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or "unreadable text"
+        remedy = "Write 'key: value', and indent with spaces, not tabs."
+        if "escape" in problem:
+            remedy = _BACKSLASH
+        elif _BARE_COLOUR.search(text):
+            remedy = "A '#' starts a comment, so write a colour without it, or in quotes."
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        raise InputError(place, f"this is not valid YAML ({problem})", remedy) from None
+
+
+def check_size(path: Path, depth: int, values: int) -> None:
+    if depth > MAX_DEPTH or values > MAX_VALUES:
+        raise InputError(
+            path,
+            f"its values nest or repeat without end (over {MAX_DEPTH} deep, or over {MAX_VALUES:,} in all)",
+            "Check that it is a config, and remove any YAML aliases.",
+        )
+
+
+class _Composer(yaml.BaseLoader):
+    """A YAML composer that counts nodes as it goes, since one takes hundreds of times the memory of its text."""
+
+    def __init__(self, text: str, path: Path) -> None:
+        super().__init__(text)
+        self._text, self._path, self._depth, self._values = text, path, 0, 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        is_key = isinstance(parent, yaml.MappingNode) and index is None
+        self._values += not is_key
+        check_size(self._path, self._depth, self._values)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        self._check(node, is_key)
+        return node
+
+    def _check(self, node: yaml.Node, is_key: bool) -> None:
+        place = f"{self._path}, line {node.start_mark.line + 1}"
+        if not isinstance(node, yaml.ScalarNode):
+            if is_key:
+                raise InputError(place, "a list or a section stands where a key should", "Write 'key: value'.")
+        elif node.style == '"' and (odd := _CONTROL.search(node.value)):
+            raise InputError(place, f"{node.value[:80]!r} holds the character {odd[0]!r}", _BACKSLASH)
+        elif node.style is None and node.value.startswith(tuple(_CURLY_QUOTES)):
+            raise InputError(place, f"{node.value[:80]} is in curly quotes", "Use straight ones, or none.")
+        elif is_key and _AFTER_DECIMAL_COMMA.match(self._text, node.start_mark.index):
+            raise InputError(place, "a comma cuts a number in two", "Write it with a decimal point and no separator.")
+
 
 KeyPath = tuple[str, ...]
 Model = TypeVar("Model", bound=BaseModel)
@@ -49,8 +119,8 @@ class Settings(BaseModel):
     )
 
     def deciding_beyond(self, handled: set[str]) -> dict[str, Any]:
-        """Any other field that is not declared neutral, unless it has its default. So a key can forget none."""
-        names = {name for name, of in type(self).model_fields.items() if Effect.NEUTRAL not in of.metadata}
+        """Return the other deciding fields that differ from their defaults, so that a key cannot forget one."""
+        names = {name for name, field in type(self).model_fields.items() if Effect.NEUTRAL not in field.metadata}
         return self.model_dump(mode="json", include=names - handled, exclude_defaults=True)
 
     @model_validator(mode="before")
@@ -65,7 +135,7 @@ class Settings(BaseModel):
     @field_validator("*", mode="wrap")
     @classmethod
     def _refuse_thousands_points(cls, typed: Any, convert: ValidatorFunctionWrapHandler) -> Any:
-        """Much of the world writes a hundred thousand as 100.000, which would pass for a hundred."""
+        """Refuse 100.000, which would pass for a hundred where much of the world means a hundred thousand."""
         value = convert(typed)
         may_be_a_count = type(value) is int or (type(value) is float and value > 1)
         if may_be_a_count and isinstance(typed, str) and _THOUSANDS_OR_DECIMALS.fullmatch(typed):
@@ -125,7 +195,7 @@ class SettingsFile:
         raise InputError(place, cause_of(error), "Correct it; config/README.md describes every key.")
 
     def keys_left_empty(self, parsed: BaseModel) -> Iterator[tuple[KeyPath, object]]:
-        """Each key of the file that has no value, with the number that it therefore keeps."""
+        """Yield each key of the file that has no value, with the default number that it therefore keeps."""
         for keys in self._lines:
             typed: Any = self.values
             value: Any = parsed
@@ -158,7 +228,7 @@ class SettingsFile:
 
 
 def overrides_as_typed(configfiles: Sequence[Path], config: Mapping[str, Any]) -> dict[str, Any]:
-    """Snakemake's `--configfile`s and then its `--config`. It reads those files as YAML does, so they are read anew."""
+    """Merge Snakemake's `--configfile`s and `--config`. The files are read anew, so that text stays text."""
     merged = SettingsFile(Path())
     for path in configfiles:
         merged.override(SettingsFile.read(path).values)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from plmflow.core.errors import PlmflowError
 
-# States in which a job has no process anywhere.
+# In these states a job has no process anywhere.
 _WITHOUT_PROCESSES = {
     *("PENDING", "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "PREEMPTED", "NODE_FAIL", "OUT_OF_MEMORY"),
     *("BOOT_FAIL", "DEADLINE"),
@@ -21,13 +21,13 @@ _SECONDS_A_LISTING = 3
 
 @dataclass(frozen=True)
 class QueuedJob:
-    """One that Snakemake submitted, and that has not ended."""
+    """A Slurm job that Snakemake submitted, and that has not ended."""
 
     number: str
     state: str
     reason: str
     comment: str
-    """`rule_RULE_wildcards_WILDCARDS`, as the Slurm plugin writes it."""
+    """The job's comment, which the Slurm plugin writes as `rule_RULE_wildcards_WILDCARDS`."""
 
 
 def ask(*command: str) -> str:
@@ -46,14 +46,14 @@ def cluster_settings() -> dict[str, str]:
 
 
 def jobs_from_here() -> list[QueuedJob]:
-    """Those of this user's that were submitted from this working directory."""
+    """List this user's jobs that were submitted from this working directory."""
     listing = ask("squeue", "--noheader", "--all", "--user", getpass.getuser(), "--format=%i\t%T\t%r\t%k\t%Z")
     rows = (line.split("\t", 4) for line in listing.splitlines() if line.count("\t") >= 4)
     return [QueuedJob(*row[:4]) for row in rows if row[3].startswith("rule_") and Path(row[4]).resolve() == Path.cwd()]
 
 
 def state_of(job: str, *flags: str) -> tuple[str, int] | None:
-    """A job's state, and how often it has been requeued. None if Slurm has forgotten it."""
+    """Return a job's state and how often it has been requeued, or None if Slurm has forgotten it."""
     try:
         words = ask("squeue", "--noheader", "--states=all", "--jobs", job, "--Format=State,RestartCnt", *flags).split()
     except PlmflowError as error:
@@ -65,13 +65,13 @@ def state_of(job: str, *flags: str) -> tuple[str, int] | None:
 
 @lru_cache(maxsize=1)
 def _running_jobs(_period: float) -> set[str]:
-    """This user's, each as its number and how often it has been requeued."""
+    """List this user's running jobs, each as its number and how often it has been requeued."""
     flags = ["--noheader", "--all", "--states=RUNNING", "--user", getpass.getuser(), "--Format=JobID,RestartCnt"]
     return {" ".join(line.split()) for line in ask("squeue", *flags).splitlines()}
 
 
 def has_processes(cluster: str, job: str, restarts: int) -> bool:
-    """Whether the start of a job that followed so many requeues may still be running."""
+    """Tell whether the start of a job that followed so many requeues may still be running."""
     flags = [f"--clusters={cluster}"] if cluster and cluster != cluster_settings()["ClusterName"] else []
     # One listing answers for all the running jobs. Only a fresh answer may call one dead.
     if not flags and f"{job} {restarts}" in _running_jobs(time.monotonic() // _SECONDS_A_LISTING):
@@ -82,12 +82,12 @@ def has_processes(cluster: str, job: str, restarts: int) -> bool:
 
 
 def seconds_left(job: str) -> float | None:
-    """None if the job has no time limit."""
+    """Return the job's remaining time, or None if it has no time limit."""
     return seconds_in(ask("squeue", "--noheader", "--jobs", job, "--format=%L"))
 
 
 def seconds_in(duration: str) -> float | None:
-    """As Slurm prints one: [days-][hours:]minutes:seconds. None for a word, such as `infinite`."""
+    """Read a time that Slurm prints as [days-][hours:]minutes:seconds. A word such as `infinite` gives None."""
     days, _, clock = duration.strip().rpartition("-")
     if not clock.replace(":", "").isdigit():
         return None

@@ -25,7 +25,7 @@ class Sheet:
     def __init__(
         self, text: str, place: object, required: Sequence[str], optional: Sequence[str] = (), is_typed: bool = False
     ) -> None:
-        """In a table that `is_typed` by hand, each row is one line, and spaces may stand for the delimiter."""
+        """Read the header. In a table that `is_typed` by hand, a row is one line, and spaces may be the delimiter."""
         self.place, self._text, self._is_typed = place, text, is_typed
         self._lines_to_header, self.delimiter, self.header = self._find_header(required)
         self._keys = [_key(name) for name in self.header]
@@ -67,7 +67,7 @@ class Sheet:
             raise InputError(f"{self.place}, line {number}", f"it is not CSV ({error})", "Check its quotes.") from None
 
     def _is_comment(self, cells: list[str]) -> bool:
-        """In a column of the user's own, `#1` may be a row's name."""
+        """Tell whether a row is a comment. In a column of the user's own, `#1` may be a row's name."""
         return cells[0].startswith("#") and (self._is_typed or self._starts_with_required or not any(cells[1:]))
 
     def _lines(self) -> Iterator[str]:
@@ -149,7 +149,7 @@ def _key(name: str) -> str:
 
 
 def _reader(lines: Iterator[str], delimiter: str) -> Any:
-    # Strict, or a quote that is never closed would swallow the rows below it.
+    # The reader is strict, or else a quote that is never closed would swallow the rows below it.
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
 
 

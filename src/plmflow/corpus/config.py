@@ -11,9 +11,9 @@ from plmflow.sources.config import Source
 
 class ValidationConfig(Source):
     source: Deciding[Locations] = "https://zenodo.org/records/13834052/files/uniprot_dev.fasta.zip"
-    """URLs or paths of the validation proteins. The default is AMPLIFY's UniProt set."""
+    """The URLs or paths of the validation proteins. The default is AMPLIFY's UniProt set."""
     seed: Deciding[NonNegativeInt] = 0
-    """Fixes the crops and masks, which are the same for every checkpoint."""
+    """The seed of the validation crops and masks, which are the same for every checkpoint."""
 
 
 class DecontaminationConfig(Settings):
@@ -26,7 +26,7 @@ class DecontaminationConfig(Settings):
     db_size: Deciding[PositiveInt] = 435_574_000
     """The declared database size, in sequences of 400 residues, that E-values refer to."""
     sensitivity: Deciding[float] = Field(default=4.0, ge=1, le=7.5)
-    """MMseqs2's -s. Raise it if you lower the identity."""
+    """MMseqs2's sensitivity, which is its flag `-s`. Raise it if you lower the identity."""
 
 
 class CorpusSections(LedgerSections):

@@ -9,7 +9,7 @@ from plmflow.ledger.database import Connection, read_parquet
 
 
 def list_contaminated(connection: Connection, hit_folders: Sequence[Path], settings: DecontaminationConfig) -> str:
-    """Make a table of their digests and give its name."""
+    """Make a table of the contaminated sequences' digests, and return its name."""
     connection.execute("CREATE OR REPLACE TABLE contaminated (hi UBIGINT, lo UBIGINT)")
     if files := [file for folder in hit_folders for file in hit_files(folder)]:
         connection.execute(

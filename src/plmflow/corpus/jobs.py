@@ -19,8 +19,7 @@ from plmflow.homology.mmseqs import Mmseqs
 from plmflow.ledger import source_checksums
 from plmflow.ledger.database import Connection, connect
 from plmflow.ledger.layer import Layer, with_ancestors
-from plmflow.ledger.sets import MAX_WEIGHT, RecordSet
-from plmflow.ledger.summary import summarise
+from plmflow.ledger.sets import MAX_WEIGHT, RecordSet, summarise
 from plmflow.methods.base import History, Term
 from plmflow.methods.config import Component
 from plmflow.methods.user_code import blaming_user_code

@@ -44,7 +44,7 @@ class Corpus:
 
     @property
     def digest(self) -> str:
-        """Of the sequences and their weights, so a rebuilt corpus retrains nothing."""
+        """A digest of the sequences and their weights. It names the runs, so a rebuilt corpus retrains nothing."""
         return fingerprint([(part.weight, part.digest) for part in self.parts])
 
     @property

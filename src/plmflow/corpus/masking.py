@@ -11,7 +11,7 @@ from plmflow.core.digest import Words
 from plmflow.core.rng import random_fractions, random_words
 from plmflow.models.architectures import Alphabet
 
-# Of the selected residues; the rest stay as they are.
+# These are shares of the selected residues. The rest stay as they are.
 MASKED_SHARE, REPLACED_SHARE = 0.8, 0.1
 
 _CROP, _SELECTION, _TREATMENT, _REPLACEMENT, _NOISE = range(5)
@@ -19,23 +19,23 @@ _CROP, _SELECTION, _TREATMENT, _REPLACEMENT, _NOISE = range(5)
 
 @dataclass(frozen=True)
 class MaskedBatch:
-    """Crops laid end to end, shortest first."""
+    """A batch of masked crops that are laid end to end, shortest first."""
 
     tokens: Indices
     offsets: Indices
     selected: Indices
-    """Where in `tokens` the model must predict."""
+    """The places in `tokens` at which the model must predict."""
     targets: Indices
     noise: np.typing.NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
     """A random fraction for each target, for a loss that needs one."""
 
     def split(self, pieces: int) -> list["MaskedBatch"]:
-        """Cut between proteins into about equal numbers of tokens. A piece may be empty."""
+        """Cut the batch between proteins into about equal numbers of tokens. A piece may be empty."""
         cuts = np.searchsorted(self.offsets, np.arange(pieces + 1) * len(self.tokens) // pieces).tolist()
         return [self.between(first, last) for first, last in pairwise(cuts)]
 
     def between(self, first: int, last: int) -> "MaskedBatch":
-        """The proteins from one index up to another."""
+        """Return the proteins from one index up to another."""
         start, stop = self.offsets[first], self.offsets[last]
         within = slice(*np.searchsorted(self.selected, [start, stop]))
         offsets = self.offsets[first : last + 1] - start
@@ -47,7 +47,7 @@ class MaskedBatch:
 def crop_and_mask(
     sequences: pa.Array, keys: Words, alphabet: Alphabet, max_length: int, mask_fraction: float
 ) -> MaskedBatch:
-    """A protein's crop and mask depend on its key alone, not on its company in the batch."""
+    """Crop and mask a batch. Each protein's crop and mask depend on its key alone, and not on the others."""
     residues, residue_offsets = unpack_strings(sequences)
     order = np.argsort(np.diff(residue_offsets), kind="stable")
     keys = keys[order]
@@ -57,7 +57,7 @@ def crop_and_mask(
 
     offsets = offsets_of(lengths)
     protein = np.repeat(np.arange(len(keys)), lengths)
-    # Counted in the whole protein, where the start token is 0.
+    # Positions are counted in the whole protein, where the start token is 0.
     place = np.arange(offsets[-1]) + (crop_starts - offsets[:-1])[protein]
     tokens = alphabet.by_byte[residues.take(residue_offsets[order][protein] + place - 1, mode="clip")]
     is_residue = tokens != alphabet.unknown

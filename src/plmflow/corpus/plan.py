@@ -74,7 +74,7 @@ class BuildCorpus(CorpusJob):
     other: Ingest | None = None
     """An intersection's second layer."""
     weighed_by: tuple[PlannedObjective, int] | None = None
-    """The term whose `record_weight` applies."""
+    """The objective's term whose `record_weight` applies."""
 
 
 class CorpusPlan:

@@ -9,15 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from plmflow.core.arrow import SEQUENCES, residues_in
+from plmflow.core.arrow import SEQUENCES, read_stored, residues_in
 from plmflow.core.atomic import build_once
 from plmflow.core.digest import CollectionDigest, digest_sequences
 from plmflow.core.documents import read_document, write_document
-from plmflow.core.parquet import read_stored
 
 PROTEINS = pa.schema([*SEQUENCES, ("identifier", pa.string())])
 
-# It is part of the order of a head's training data.
+# Changing this would change the order of a head's training data.
 SHARD_RESIDUES = 10_000_000
 
 _MANIFEST = "proteins.json"
@@ -39,7 +38,7 @@ class ProteinSet:
     def store(
         cls, folder: Path, records: Iterable[pa.RecordBatch], shard_residues: int = SHARD_RESIDUES
     ) -> "ProteinSet":
-        """Unless it exists, from rows of `sequence`, and `identifier` if there is one, that come in digest order."""
+        """Store a set unless it exists. Its rows come in digest order, with `sequence` and perhaps `identifier`."""
 
         def fill(draft: Path) -> None:
             digest = CollectionDigest()
@@ -62,7 +61,7 @@ class ProteinSet:
         return read_stored(self.folder / shard_name(index)).combine_chunks()
 
     def first(self, count: int) -> pa.Table:
-        """A uniform sample, since digest order is a shuffle."""
+        """Return the first proteins. They are a uniform sample, since digest order is a shuffle."""
         rows = PROTEINS.empty_table()
         for index in range(self.shards):
             if len(rows) < count:
@@ -85,7 +84,7 @@ def _distinct(records: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 
 def _in_shards(batches: Iterable[pa.RecordBatch], shard_residues: int) -> Iterator[pa.Table]:
-    """The cuts depend on the sequences alone, not on how they were batched."""
+    """Cut the rows into shards, at places that depend on the sequences and not on how they were batched."""
     held: list[pa.RecordBatch] = []
     residues = 0
     for batch in batches:

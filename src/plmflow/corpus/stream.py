@@ -17,7 +17,7 @@ from plmflow.core.errors import first_line
 from plmflow.core.rng import key_of, permutation, random_words
 from plmflow.corpus.manifest import BLOCK_ROWS, BLOCKS_PER_FILE, Corpus, WeightGroup
 
-# Blocks shuffled together. Digest order is a shuffle already; this varies a sequence's company between passes.
+# This many blocks are shuffled together, so that a sequence has other neighbours in each pass.
 WINDOW_BLOCKS = 8
 
 _CHECKED_WHOLE_BYTES = 64 << 20
@@ -31,13 +31,13 @@ class CorpusStream:
         self._readers = [_PartReader(corpus, part, key_of(self._key, part.weight)) for part in corpus.parts]
 
     def draw(self, first_slot: int, count: int) -> tuple[pa.Array, Words]:
-        """The sequences in a range of slots, and a key for each one's crop and mask."""
+        """Return the sequences in a range of slots, and a key for each one's crop and mask."""
         spans = zip(self._readers, self._quotas(first_slot), self._quotas(first_slot + count), strict=True)
         pieces = [piece for reader, start, stop in spans for piece in reader.read(start, stop)]
         return pa.concat_arrays(pieces), random_words(self._key, np.arange(first_slot, first_slot + count))
 
     def _quotas(self, slots: int) -> list[int]:
-        """How many of the first `slots` slots each part fills.
+        """Return how many of the first `slots` slots each part fills.
 
         Each takes its share of what the parts before it left. The quotas so add up exactly and never
         shrink, and the seeded phase makes the rounding fair to the smallest part.
@@ -50,7 +50,7 @@ class CorpusStream:
 
 
 class _PartReader:
-    """An endless series of passes over a part, each visiting every row once in its own order."""
+    """An endless series of passes over a part. Each pass visits every row once, in an order of its own."""
 
     def __init__(self, corpus: Corpus, part: WeightGroup, key: int) -> None:
         self._folder, self._part, self._key = corpus.folder, part, key

@@ -7,12 +7,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from plmflow.core.arrow import RECORDS
+from plmflow.core.arrow import RECORDS, read_stored
 from plmflow.core.atomic import build_once
 from plmflow.core.digest import in_digest_order, name_of_set
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.errors import InputError
-from plmflow.core.parquet import read_stored
 
 MAX_RECORDS = 1_000_000
 
@@ -45,7 +44,7 @@ class ValidationSet:
 
 
 def distinct_sequences(records: Iterable[pa.RecordBatch]) -> pa.Table:
-    """In digest order."""
+    """Return the distinct sequences, in digest order."""
     batches, count = [], 0
     for batch in records:
         batches.append(batch)

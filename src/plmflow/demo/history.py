@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 RESIDUES = "LAGVSERTIDPKQNFYMHWC"
-# Roughly Swiss-Prot's composition, in percent.
+# This is roughly Swiss-Prot's composition, in percent.
 FREQUENCIES = (
     9.7, 8.3, 7.1, 6.9, 6.6, 6.7, 5.5, 5.4, 5.9, 5.5, 4.7, 5.8, 3.9, 4.1, 3.9, 2.9, 2.4, 2.3, 1.1, 1.4,
 )  # fmt: skip
@@ -16,9 +16,9 @@ FREQUENCIES = (
 FAMILIES = 16
 FIRST_RELEASE_SIZE = 1200
 VALIDATION_SIZE = 200
-# Each year, as shares of the release before.
+# These are each year's changes, as shares of the release before.
 GROWTH, REMOVED, RENAMED, REPEATED = 0.3, 0.06, 0.02, 0.005
-# Of all that was ever removed.
+# This is a share of all that was ever removed.
 RESTORED = 0.2
 
 
@@ -34,7 +34,7 @@ class Simulator:
         self._random = random.Random(seed)
         self._serials = count(1)
         self._ancestors = [self._residues(self._random.randint(50, 110)) for _ in range(FAMILIES)]
-        # Each column's chance of differing from the ancestor: most are conserved, some are free.
+        # Each column has its own chance of differing from the ancestor. Most are conserved, and some are free.
         self._rates = [[self._random.betavariate(0.5, 1.5) for _ in ancestor] for ancestor in self._ancestors]
         self.validation = [self._new_member() for _ in range(VALIDATION_SIZE)]
 
@@ -52,12 +52,12 @@ class Simulator:
         return releases
 
     def before(self, release: list[Protein]) -> list[Protein]:
-        """The year before a release: most of it, and some records that it had lost."""
+        """Simulate the year before a release, which has most of its records and some that it had lost."""
         kept = self._random.sample(release, round(len(release) / (1 + GROWTH)))
         return kept + self._discover(round(REMOVED * len(kept)))
 
     def _discover(self, size: int) -> list[Protein]:
-        """New members, and a leak of each kind for decontamination to find: a copy, a near copy and a fragment."""
+        """Add new members, and leaks for decontamination to find: a copy, a near copy and a fragment."""
         copy, near, fragment = map(self._renamed, self._random.sample(self.validation, 3))
         leaks = [
             copy,

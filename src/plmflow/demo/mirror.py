@@ -1,4 +1,4 @@
-"""Simulated releases as UniProt archives them: gzip, tar, tar, gzip, XML, with a metalink beside."""
+"""Everything that the demo reads, and its releases as UniProt archives them: gzip, tar, tar, gzip, XML."""
 
 import gzip
 import hashlib
@@ -7,17 +7,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from plmflow.demo.archives import tar_of
+from plmflow.demo.benchmarks import validation_header, write_benchmarks
 from plmflow.demo.history import Protein, Simulator
-from plmflow.sources.uniprot import archived_path
+from plmflow.demo.pfam import write_leakage_data
+from plmflow.sources.fetch import archived_path
 
 RELEASES = {"2021": "2021_04", "2022": "2022_05", "2023": "2023_05", "2024": "2024_06"}
-# On the mirror but not in the table, so that adding a release can be tried.
+# This release is on the mirror but not in the table, so that adding a release can be tried.
 SPARE_RELEASE = "2025_03"
-# Likewise, as a dataset for the intersections.
+# This one is there to be tried as a dataset for the intersections.
 EARLIER_RELEASE = "2020_06"
 
 _NOTICE = "SIMULATED by plmflow. These are not real proteins, and this is not a UniProt release."
-# NCBI's taxon for synthetic constructs.
+# This is NCBI's taxon for synthetic constructs.
 _TAXON = 32630
 
 
@@ -88,3 +90,11 @@ def _entry(level: int, protein: Protein) -> str:
 
 def _tar(files: Mapping[str, bytes]) -> bytes:
     return tar_of(files, tarfile.GNU_FORMAT)
+
+
+def write_demo_data(folder: Path) -> None:
+    write_mirror(folder / "mirror", Simulator())
+    records = (f">{validation_header(protein)}\n{protein.sequence}\n" for protein in Simulator().validation)
+    (folder / "validation.fasta").write_text("".join(records))
+    write_benchmarks(folder / "benchmarks", Simulator())
+    write_leakage_data(folder / "pfam")

@@ -17,11 +17,11 @@ from pyhmmer.plan7 import Background, Builder
 from plmflow.demo.history import FREQUENCIES, RESIDUES
 
 FAMILIES, LINEAGES, MEMBERS = 16, 300, (1, 5)
-# Of the stand-in for UniRef50, beside one distant member of most of Pfamseq's lineages.
+# The stand-in for UniRef50 has these, beside one distant member of most of Pfamseq's lineages.
 OTHER_LINEAGES = 500
 
 _SEED_SIZE, _GATHERING_BITS = 60, 17.0
-# A clan of two close families, whose hits overlap; a family that nests in another; and a repeat.
+# The special cases are a clan of two close families, a family that nests in another, and a repeat.
 _CLAN_MATES, _HOST, _INSERT, _REPEAT = (0, 1), 2, 3, 4
 _CLANS = dict.fromkeys(_CLAN_MATES, "CL9001") | dict.fromkeys((_HOST, _INSERT), "CL9002")
 
@@ -75,7 +75,7 @@ class _Simulator:
 
 
 def write_leakage_data(folder: Path) -> None:
-    """Pfam-A.hmm.gz, Pfam-A.hmm.dat.gz, pfamseq.gz and uniref50.fasta.gz."""
+    """Write Pfam-A.hmm.gz, Pfam-A.hmm.dat.gz, pfamseq.gz and uniref50.fasta.gz."""
     simulator = _Simulator()
     chance = simulator.random
     ancestors = [simulator.lineage() for _ in range(LINEAGES)]

@@ -14,7 +14,7 @@ from plmflow.core.values import Fraction, Label, Locations
 from plmflow.pipeline.study import Study
 
 Band = Literal["exact", "90", "50", "30", "any"]
-# Closest first. Each holds those before it.
+# The closest band comes first, and each band holds those before it.
 BANDS: tuple[Band, ...] = get_args(Band)
 
 
@@ -33,24 +33,24 @@ class ExposureConfig(Settings):
     )
     """Your own test proteins: under a name of yours, the path or URL of a FASTA file."""
     search: Deciding[Literal["mmseqs", "cascade"]] = "mmseqs"
-    """MMseqs2 alone, or the four programs of a split, which align every pair and so suit only a small ledger."""
+    """Whether to search with MMseqs2 alone or with a split's four programs, which suit only a small ledger."""
     sensitivity: Deciding[float] = Field(default=7.5, ge=1, le=7.5)
-    """MMseqs2's -s. At that of decontamination, the validation set needs no new search, but remote relatives hide."""
+    """MMseqs2's `-s`. Decontamination's value saves searching the validation set again, but misses remote relatives."""
     evalue: Deciding[PositiveFloat | None] = None
-    """The largest E-value of a relative, if not that of decontamination."""
+    """The largest E-value of a relative. By default it is that of decontamination."""
     db_size: Deciding[PositiveInt | None] = None
-    """The declared database size that E-values refer to, if not that of decontamination."""
+    """The declared database size that E-values refer to. By default it is that of decontamination."""
     coverage: Deciding[Fraction] = 0.5
     """The share of the test protein that an alignment must cover for its identity to count."""
     close: Deciding[Annotated[Band, BeforeValidator(str)]] = "90"
-    """Which band is a close relative's, in the test for a jump on ProteinGym."""
+    """The band of identity in which a relative counts as close, in the test for a jump on ProteinGym."""
     growth: Deciding[float] = Field(default=2.0, ge=1)
     """In that test, a protein has gained if it has more close relatives, and at least this many times as many."""
     candidates: Deciding[int] = Field(default=2000, ge=1, le=1_000_000)
     """How many of each later release's new sequences are tried for a temporal test set."""
 
     def local_paths(self) -> list[str]:
-        """The files whose contents decide a result."""
+        """Return the files whose contents decide a result."""
         return [place for source in self.test_sets.values() for place in split_list(source) if not is_url(place)]
 
 
@@ -79,7 +79,7 @@ class Criteria:
 
 
 def counting_settings(config: ExposureSections) -> Document:
-    """What decides the counts, given the hits."""
+    """Return the settings that decide the counts, given the hits."""
     return {
         "coverage": config.exposure.coverage,
         "ledger": config.ledger.model_dump(include={"identity"}),

@@ -10,12 +10,12 @@ from scipy.special import stdtrit
 
 from plmflow.core.documents import Document
 
-# In either group. With fewer, the interval would rest on the changes being normal, and little else.
+# Either group needs this many. With fewer, the interval would rest mostly on the changes being normal.
 MIN_PROTEINS = 5
 
 
 class Change(NamedTuple):
-    """An assay's, from one year's checkpoint to the next."""
+    """The change in an assay's score from one year's checkpoint to the next."""
 
     protein: str
     change: float
@@ -23,12 +23,12 @@ class Change(NamedTuple):
 
 
 def has_gained(before: int, after: int, growth: float) -> bool:
-    """A first relative always counts. One more beside thousands does not, or every protein would gain every year."""
+    """Tell whether it gained relatives. The first counts, but one more beside thousands would count every year."""
     return after > before and after >= growth * before
 
 
 def compare_changes(changes: Iterable[Change]) -> Document:
-    """Welch's 95% interval for the difference. A protein counts once, since its assays move together."""
+    """Give the difference with Welch's 95% interval. A protein counts once, since its assays move together."""
     groups: dict[bool, dict[str, list[float]]] = {True: defaultdict(list), False: defaultdict(list)}
     for change in changes:
         groups[change.has_gained][change.protein].append(change.change)

@@ -57,7 +57,7 @@ class ExposureTable(Target):
     action = "plmflow.exposure.jobs:write_report"
     tally: Tally
     runs: dict[tuple[str, str], Decay]
-    """By year and method. They are not needed, only what they would draw from."""
+    """The runs of each year and method. The job needs only what they would draw from, and not the runs themselves."""
 
 
 class Timeline(Target):
@@ -66,23 +66,23 @@ class Timeline(Target):
     rule = "exposure_timeline"
     action = "plmflow.exposure.jobs:write_report"
     searches: dict[str, list[FindRelatives]]
-    """By test set."""
+    """The searches of each test set."""
 
 
 class ChooseTemporal(Job):
     """Keep the later proteins that had no relative up to a year, grouped by the year in which they came."""
 
     rule = "temporal_set"
-    action = "plmflow.exposure.score_jobs:write_temporal"
+    action = "plmflow.exposure.jobs:write_temporal"
     searches: list[list[FindRelatives]]
-    """For each later release's candidates, in each release up to the year."""
+    """The searches for each later release's candidates, in each release up to the year."""
 
 
 class Losses(Job):
     """Measure a checkpoint's loss on each protein of a test set."""
 
     rule = "exposure_losses"
-    action = "plmflow.exposure.score_jobs:score_by_protein"
+    action = "plmflow.exposure.jobs:score_by_protein"
     run: Decay
     queries: ReadQueries | ChooseTemporal
 
@@ -91,36 +91,36 @@ class Scores(Target):
     """Group a checkpoint's scores by how close its training could come to each protein."""
 
     rule = "exposure_scores"
-    action = "plmflow.exposure.score_jobs:write_scores"
+    action = "plmflow.exposure.jobs:write_scores"
     year: str
     method: str
     runs: list[Decay]
-    """One for each seed."""
+    """The model's last training job, for each seed."""
     tallies: dict[str, Tally]
     evaluations: list[dict[str, Evaluate | Losses]]
-    """For each seed, by test set."""
+    """Each seed's evaluations, by test set."""
 
 
 class Jump(Target):
     """Compare a year's change on ProteinGym where close relatives were gained with that elsewhere."""
 
     rule = "exposure_jump"
-    action = "plmflow.exposure.score_jobs:write_jump"
+    action = "plmflow.exposure.jobs:write_jump"
     is_local = True
     years: tuple[str, str]
     method: str
     tally: Tally
     runs: tuple[Decay, Decay]
-    """The first seed's."""
+    """The first seed's training jobs."""
     evaluations: tuple[list[Evaluate], list[Evaluate]]
-    """In either year, for each seed."""
+    """The evaluations in either year, for each seed."""
 
 
 class TemporalFasta(Target):
     """Write a year's temporal test set."""
 
     rule = "temporal_fasta"
-    action = "plmflow.exposure.score_jobs:write_temporal"
+    action = "plmflow.exposure.jobs:write_temporal"
     is_local = True
     chosen: ChooseTemporal
 
@@ -129,19 +129,19 @@ class TemporalScore(Target):
     """Gather a checkpoint's perplexity on its year's temporal test set."""
 
     rule = "temporal_score"
-    action = "plmflow.exposure.score_jobs:write_temporal"
+    action = "plmflow.exposure.jobs:write_temporal"
     is_local = True
     method: str
     chosen: ChooseTemporal
     losses: list[Losses]
-    """One for each seed."""
+    """The losses of each seed's model."""
 
 
 TIMELINE = RESULTS / "timeline.json"
 
 
 def plan_exposure(plan: Plan[ExposureSections]) -> None:
-    """Every test set's targets."""
+    """Plan the targets of every test set."""
     planner = _Planner(plan)
     years, methods = planner.years, list(plan.study.method_configs)
     for name in planner.queries:
@@ -167,12 +167,12 @@ def plan_exposure(plan: Plan[ExposureSections]) -> None:
 
 
 def _data_targets(plan: Plan[ExposureSections]) -> list[str]:
-    """All that needs no training."""
+    """List the targets that need no training."""
     return [*(str(RESULTS / f"{name}.parquet") for name in _in_use(plan)), str(TIMELINE)]
 
 
 def _score_targets(plan: Plan[ExposureSections]) -> list[str]:
-    """For the checkpoints that the study compares, so that nothing else is trained for them."""
+    """List the targets of the checkpoints that the study compares, so that nothing else is trained for them."""
     compared = plan.of(CopepPlan).compared
     years = [release.year for release in plan.study.releases]
     targets = [_path("scores", year, method) for year, method in compared]
@@ -304,7 +304,7 @@ class _Planner:
         return self._plan.add(Losses(f"{name}-{run.label}", key, [run, queries], message, run, queries))
 
     def _key(self, needs: Sequence[Job], *settings: object) -> str:
-        """A target's."""
+        """Return the key of a target."""
         return _key_of(needs, settings, self._config.simulated)
 
 

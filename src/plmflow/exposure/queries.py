@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from plmflow.core.arrow import read_stored
 from plmflow.core.atomic import build_once
 from plmflow.core.digest import in_digest_order, name_of_set
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
-from plmflow.core.parquet import read_stored
 from plmflow.corpus.validation_set import MAX_RECORDS
 from plmflow.exposure import STORE
 
-# Task, identifier and sequence. The task is empty where a set has no parts.
+# A member is a task, an identifier and a sequence. The task is empty where a set has no parts.
 Member = tuple[str, str, str]
 
 _MEMBERS = pa.schema([("task", pa.string()), ("identifier", pa.string()), ("row", pa.int64())])
@@ -28,9 +28,9 @@ _MANIFEST = "test_set.json"
 @dataclass(frozen=True)
 class QuerySet:
     members: pa.Table
-    """In their given order. `row` is that of the member's sequence."""
+    """The set's members, in their given order. A member's `row` is that of its sequence."""
     sequences: pa.Table
-    """As `contracts.SEQUENCES`, in digest order."""
+    """The distinct sequences, in digest order."""
 
     @classmethod
     def of(cls, members: Iterable[Member], place: object) -> "QuerySet":
@@ -59,11 +59,11 @@ class QuerySet:
 
     @property
     def digest(self) -> str:
-        """As a validation set's, so that equal sets have the same stored hits under any names and in any order."""
+        """The set's name, made as a validation set's is, so that equal sets share their stored hits."""
         return name_of_set(self.sequences)
 
     def digests(self) -> pa.Table:
-        """`row`, `query_hi` and `query_lo`, to join with hits."""
+        """Return the columns `row`, `query_hi` and `query_lo`, to join with hits."""
         rows = np.arange(len(self.sequences))
         return pa.table({"row": rows, "query_hi": self.sequences["hi"], "query_lo": self.sequences["lo"]})
 
@@ -73,7 +73,7 @@ class QuerySet:
         return zip(*(column.to_pylist() for column in columns), strict=True)
 
     def rows_by_task(self) -> dict[str, list[int]]:
-        """Each task's distinct sequences."""
+        """Return the rows of each task's distinct sequences."""
         rows: dict[str, set[int]] = {}
         for task, row in zip(self.members["task"].to_pylist(), self.members["row"].to_pylist(), strict=True):
             rows.setdefault(task, set()).add(row)

@@ -1,4 +1,4 @@
-"""A checkpoint's scores, with each protein under the closest band in which training could draw a relative."""
+"""A checkpoint's scores, with each protein under the closest band in which training could draw a relative of it."""
 
 import math
 from collections.abc import Sequence
@@ -6,19 +6,59 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from plmflow.benchmarks.subsets import score_on_assays, score_on_proteins
-from plmflow.core.arrow import Indices
-from plmflow.core.documents import Document
+from plmflow.benchmarks import PROTOCOL_VERSION
+from plmflow.benchmarks.evaluation import score_on_proteins
+from plmflow.benchmarks.proteingym.metrics import score_on_assays
+from plmflow.core import paths
+from plmflow.core.allocation import Allocation
+from plmflow.core.arrow import Indices, read_stored
+from plmflow.core.atomic import build_once
+from plmflow.core.documents import Document, read_document, write_document
+from plmflow.core.fingerprint import fingerprint
 from plmflow.exposure.config import BANDS
 from plmflow.exposure.queries import QuerySet
+from plmflow.models.files import checkpoint_digest
 
-# By level. Unlike bands they do not nest: "50" stops short of 90%.
+_MANIFEST, _TABLE = "losses.json", "losses.parquet"
+_NO_LOSSES = pa.schema([("loss", pa.float64()), ("masked_tokens", pa.int64()), ("correct", pa.int64())]).empty_table()
+
+
+def score_once(checkpoint: Path, queries: QuerySet, seed: int, allocation: Allocation) -> Path:
+    def fill(draft: Path) -> None:
+        losses = _score(checkpoint, queries.sequences, seed, allocation) if len(queries.sequences) else _NO_LOSSES
+        pq.write_table(losses, draft / _TABLE, compression="zstd")
+        write_document(draft / _MANIFEST, "benchmark", {"proteins": queries.digest, "seed": seed})
+
+    folder = paths.EVALUATIONS / fingerprint(
+        "losses", checkpoint_digest(checkpoint), queries.digest, seed, PROTOCOL_VERSION
+    )
+    build_once(folder, fill)
+    return folder
+
+
+def read_losses(folder: Path) -> pa.Table:
+    """Read the stored losses, row for row with the set's sequences."""
+    read_document(folder / _MANIFEST, "benchmark")
+    return read_stored(folder / _TABLE)
+
+
+def _score(checkpoint: Path, sequences: pa.Table, seed: int, allocation: Allocation) -> pa.Table:
+    # Stored losses are found and read without waiting for torch.
+    from plmflow.benchmarks.inference import device_of, load_for_inference
+    from plmflow.training.validation import protein_losses
+
+    model = load_for_inference(checkpoint, allocation)
+    return protein_losses(model, sequences, seed, device_of(model))
+
+
+# There is a name for each level. Unlike bands, levels do not nest, so "50" stops short of 90%.
 STRATA = (*BANDS, "none")
 
 
 def perplexity_on(losses: pa.Table, rows: Sequence[int] | Indices) -> Document:
-    """Pooled over the masked tokens of some rows of `validation.protein_losses`."""
+    """Pool the perplexity over the masked tokens of some rows of `validation.protein_losses`."""
     chosen = losses.take(np.asarray(rows, np.int64))
     loss, tokens, correct = (chosen[name].to_numpy().sum() for name in ("loss", "masked_tokens", "correct"))
     return {

@@ -32,7 +32,7 @@ class Section(NamedTuple):
 
 
 def write_table(path: Path, queries: QuerySet, sections: Iterable[Section], about: Document) -> None:
-    """`about` is a result, and goes into the file's metadata."""
+    """Write the table as Parquet. `about` is a result, and goes into the file's metadata."""
     rows = queries.members["row"].to_numpy()
     schema = _SCHEMA.with_metadata({"plmflow": to_text("result", about)})
     words = zip(queries.sequences["hi"].to_pylist(), queries.sequences["lo"].to_pylist(), strict=True)

@@ -1,4 +1,4 @@
-"""What the jobs do that sample the ledger, take statistics of the sample, and lay out its embeddings."""
+"""What the jobs do that sample the ledger, take statistics of the sample, embed it, and lay its embeddings out."""
 
 import warnings
 from pathlib import Path
@@ -9,22 +9,23 @@ import pyarrow.parquet as pq
 
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
+from plmflow.core.arrow import read_stored
 from plmflow.core.atomic import build_once
 from plmflow.core.checksums import checked
 from plmflow.core.documents import Document, write_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
-from plmflow.core.parquet import read_stored
 from plmflow.core.rng import key_of
 from plmflow.core.values import SetName
 from plmflow.corpus.validation_set import ValidationSet
 from plmflow.figures.config import FigureStudy
-from plmflow.figures.plan import Maps, Sample, Similarity, Statistics
+from plmflow.figures.plan import Embed, Maps, Sample, Similarity, Statistics
 from plmflow.figures.sequence_statistics import LEVELS, pairs_by_percent, quantiles_of
 from plmflow.ledger.database import connect
 from plmflow.ledger.layer import with_ancestors
 from plmflow.ledger.plan import Ingest, releases_behind
 from plmflow.ledger.sets import RecordSet
+from plmflow.models.files import checkpoint_digest
 from plmflow.pipeline.study import provenance
 
 SAMPLE = "sample.parquet"
@@ -80,7 +81,7 @@ def _store_sample(job: Sample, study: FigureStudy, allocation: Allocation) -> No
 def _sample(
     layer: Ingest, name: SetName, size: int, study: FigureStudy, allocation: Allocation, salt: str
 ) -> list[str]:
-    """With one salt for all years, a record that lasts stays in the sample."""
+    """Draw a sample. All years use one salt, so that a record that lasts stays in the sample."""
     records = RecordSet(name, with_ancestors(layer.folder()), study.config.ledger)
     with connect(allocation) as connection:
         return records.sample(connection, size, key_of("sample", study.config.figures.seed, salt))
@@ -90,7 +91,7 @@ _SETTINGS = {"n_neighbors": 15, "min_dist": 0.1, "metric": "cosine", "init": "pc
 
 
 def lay_out(job: Maps, study: FigureStudy, allocation: Allocation) -> None:
-    # It compiles for many seconds as it is imported.
+    # UMAP compiles for many seconds as it is imported.
     from umap import UMAP
 
     sample = read_stored(job.sample.folder() / SAMPLE)
@@ -115,3 +116,28 @@ def lay_out(job: Maps, study: FigureStudy, allocation: Allocation) -> None:
     write_document(
         job.output, "result", {"simulated": study.config.simulated, **result, "layouts": layouts, "provenance": origin}
     )
+
+
+def embed(job: Embed, study: FigureStudy, allocation: Allocation) -> None:
+    # The other jobs of this module need not wait for torch.
+    import torch
+
+    from plmflow.benchmarks.inference import by_protein, embed_each, load_for_inference, max_residues
+    from plmflow.models.packing import Packed
+
+    config = study.config.figures
+
+    def fill(draft: Path) -> None:
+        model = load_for_inference(job.model.checkpoint(), allocation, config.precision)
+        sequences = read_stored(job.sample.folder() / SAMPLE)["sequence"].to_pylist()
+
+        def mean_of_residues(packed: Packed) -> list[torch.Tensor]:
+            return [vectors[1:-1].mean(0) for vectors in by_protein(packed, model.embeddings(packed))]
+
+        vectors = embed_each(model, [text[: max_residues(model)] for text in sequences], mean_of_residues, "embedding")
+        np.save(draft / "vectors.npy", torch.stack(vectors).numpy())
+
+    weights = checkpoint_digest(job.model.checkpoint())
+    folder = paths.SAMPLES / fingerprint(job.sample.folder().name, weights, *config.embedding_settings())
+    build_once(folder, fill)
+    job.write_receipt(folder=folder, vectors=folder / "vectors.npy")

@@ -30,18 +30,18 @@ class FiguresConfig(Settings):
     embedded: Deciding[int] = Field(default=2000, ge=10)
     """How many records of each release, and of what it added and removed, are embedded."""
     precision: Deciding[Precision] = "fp32"
-    """Of those embeddings. bf16 is 4 to 6 times as fast on a GPU."""
+    """The precision of those embeddings. `bf16` is 4 to 6 times as fast on a GPU."""
     pairs: Deciding[PositiveInt] = 100_000
     """How many pairs of validation proteins are aligned."""
     seed: Deciding[NonNegativeInt] = 0
-    """Decides those samples, and the UMAP layouts."""
+    """The seed of those samples, and of the UMAP layouts."""
     style: Deciding[str] = ""
     """A matplotlib style file, laid over plmflow's. Changing it only redraws."""
     colours: Deciding[dict[str, Annotated[str, BeforeValidator(_check_colour)]]] = Field(default_factory=dict)
-    """Under a method's or a condition's name, its colour as six hexadecimal digits."""
+    """Your own colours: under a method's or a condition's name, six hexadecimal digits."""
 
     def embedding_settings(self) -> list[str]:
-        """What goes into the embeddings' names. It is empty at the default."""
+        """Return the settings that go into the embeddings' names. There are none at the default."""
         return [] if self.precision == "fp32" else [self.precision]
 
     def style_file(self) -> Path | None:

@@ -8,9 +8,8 @@ from plmflow.core.documents import read_document
 from plmflow.core.errors import InputError
 from plmflow.figures.config import FigureStudy
 from plmflow.figures.data.results import Results
-from plmflow.figures.latex import as_latex
 from plmflow.figures.plan import Draw, Tabulate, Typeset
-from plmflow.figures.table import Table, write_tsv
+from plmflow.figures.table import Table, as_latex, write_tsv
 
 
 def make(job: Tabulate | Draw | Typeset, study: FigureStudy, allocation: Allocation) -> None:
@@ -25,7 +24,7 @@ def make(job: Tabulate | Draw | Typeset, study: FigureStudy, allocation: Allocat
 
 
 def _tabulate(job: Tabulate, study: FigureStudy) -> None:
-    results = {role: [read_document(of.output, "result") for of in jobs] for role, jobs in job.sources.items()}
+    results = {role: [read_document(source.output, "result") for source in jobs] for role, jobs in job.sources.items()}
     rows = resolve_name(f"plmflow.figures.data.{job.function}")(Results(results, job.context))
     if not rows:
         raise InputError(job.output, "its results hold nothing to show", "Remove it from the list of targets.")
@@ -39,8 +38,7 @@ def _tabulate(job: Tabulate, study: FigureStudy) -> None:
 
 def _draw(job: Draw, study: FigureStudy) -> None:
     # matplotlib is slow to import, and tables do without it.
-    from plmflow.figures.drawing.canvas import drawn, save, styled
-    from plmflow.figures.drawing.style import Style
+    from plmflow.figures.drawing.canvas import Style, drawn, save, styled
 
     config = study.config
     style = Style([release.year for release in study.releases], config.own_names(), config.figures.colours)

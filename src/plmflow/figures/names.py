@@ -25,5 +25,5 @@ _NAMES = {
 
 
 def shown(name: str) -> str:
-    """A user's own names stay as she typed them."""
+    """Return a name as it is shown to readers. A user's own names stay as she typed them."""
     return _NAMES.get(name, name)

@@ -6,7 +6,7 @@ from plmflow.models.config import ModelConfig
 from plmflow.training.config import TrainingConfig
 from plmflow.training.phase import Phase
 
-# Not read from the checkout's own config, which its user edits.
+# These are not read from the checkout's own config, since its user edits that.
 _RELEASES = [
     "2015_12",
     "2016_11",

@@ -55,9 +55,13 @@ def _data(plan: Plan[FigureSections], gallery: Gallery) -> None:
     name, model = next(iter(published.items()), ("continual", copep.runs(years[-1], "continual")[0]))
     maps = {"maps": [plan_maps(plan, "releases", {name: model}, ("release", "added", "forget"))]}
     of_maps = partial(gallery.figure, sources=maps, of_first_seed=not published)
-    of_maps("fig7", "Embeddings of every release's sample.", "history:release_map", drawing="maps:release_map")
+    of_maps(
+        "fig7",
+        "Embeddings of every release's sample.",
+        "history:release_map",
+    )
     caption = "Embeddings of the records added and removed each year."
-    of_maps("fig8", caption, "history:churn_map", drawing="maps:churn_map", obstacle=_unless_history(plan))
+    of_maps("fig8", caption, "history:churn_map", obstacle=_unless_history(plan))
 
 
 def _methods(plan: Plan[FigureSections], gallery: Gallery) -> None:
@@ -75,7 +79,6 @@ def _methods(plan: Plan[FigureSections], gallery: Gallery) -> None:
         "The same records, embedded by each method's last model. PPL is perplexity, and PG ProteinGym's Spearman.",
         "history:method_maps",
         {"maps": [maps], "results": list(finals.values())},
-        drawing="maps:method_maps",
         obstacle=obstacle or _unless_history(plan),
         of_first_seed=True,
     )
@@ -151,12 +154,12 @@ def _experiments(plan: Plan[FigureSections], gallery: Gallery) -> None:
         gallery.figure(name, caption, "methods:intersections", {"results": results}, drawing=drawing, obstacle=obstacle)
 
     caption = "Models trained on the intersection of two releases."
-    grid("fig3", caption, "experiments:intersections", copep.intersections, "years")
+    grid("fig3", caption, "methods:intersections", copep.intersections, "years")
     caption = "An intersection and its two releases, with a larger model."
-    grid("fig20", caption, "experiments:large_model", copep.large_model, "large_pair")
+    grid("fig20", caption, "methods:large_model", copep.large_model, "large_pair")
     caption = "The first task under either schedule, for the first seed."
     sources = {"results": copep.schedules}
-    gallery.figure("fig19", caption, "methods:schedules", sources, drawing="experiments:schedules", of_first_seed=True)
+    gallery.figure("fig19", caption, "methods:schedules", sources, of_first_seed=True)
 
 
 def _leakage(plan: Plan[FigureSections], gallery: Gallery) -> None:
@@ -194,7 +197,7 @@ def _leakage(plan: Plan[FigureSections], gallery: Gallery) -> None:
 
 
 def _planned(plan: Plan[FigureSections], *names: str) -> list[Job]:
-    """Those of these results that the config leads to."""
+    """Return those of these results that the config leads to."""
     return [job for name in names if (job := plan.jobs.get(paths.RESULTS / f"{name}.json"))]
 
 
@@ -207,7 +210,7 @@ def _compared(plan: Plan[FigureSections]) -> dict[str, list[Job]]:
 
 
 def _hyperparameters(method_config: MethodConfig) -> Document:
-    """Those that have a range, and all of a user's own."""
+    """Describe the hyperparameters that have a range, and all those of a user's own method."""
     return {
         f"{component.name}.{name}": (asdict(component.ranges[name]) if name in component.ranges else {})
         | {"value": value}

@@ -48,7 +48,7 @@ class Embed(Job):
     """Embed the sample of the releases with one model."""
 
     rule = "embed"
-    action = "plmflow.figures.embed_job:embed"
+    action = "plmflow.figures.analysis_jobs:embed"
     model: Model
     sample: Sample
 
@@ -118,7 +118,7 @@ class Tabulate(Target):
     action = "plmflow.figures.jobs:make"
     is_local = True
     function: str
-    """`module:name`, within `figures.data`."""
+    """The function that lists the rows, as `module:name` within `figures.data`."""
     sources: Sources
     context: Document
     of_first_seed: bool
@@ -133,7 +133,7 @@ class Draw(Target):
     cpu_seconds = 1.5
     other_suffixes = (".png",)
     function: str
-    """`module:name`, within `figures.drawing`."""
+    """The function that draws, as `module:name` within `figures.drawing`."""
     table: Tabulate
     caption: str
 
@@ -149,7 +149,7 @@ class Typeset(Target):
 
 
 class Gallery:
-    """One paper's figures and tables. One whose obstacle is given is not planned, and says why if asked for."""
+    """One paper's figures and tables. One that has an obstacle is not planned, and says why if it is asked for."""
 
     def __init__(self, plan: Plan[FigureSections], paper: str) -> None:
         self._plan, self._paper = plan, paper
@@ -216,6 +216,6 @@ class Gallery:
 
 @cache
 def _code_in(package: str) -> str:
-    """Snakemake does not watch imported code, and a figure should follow its own."""
-    files = [*(_PACKAGE / f"{name}.py" for name in ("latex", "names", "table")), *(_PACKAGE / package).glob("*.*")]
+    """Fingerprint a package's code, so that a figure is redrawn when that changes."""
+    files = [*(_PACKAGE / f"{name}.py" for name in ("names", "table")), *(_PACKAGE / package).glob("*.*")]
     return fingerprint([file.read_text(encoding="utf-8") for file in sorted(files)])

@@ -1,4 +1,4 @@
-"""One HTML file of whatever has been built. It has no script, and loads nothing."""
+"""One HTML file of whatever has been built. It has no script, and loads nothing from elsewhere."""
 
 import base64
 import io
@@ -8,22 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
+from matplotlib.figure import Figure
 
 from plmflow import __version__
 from plmflow.core.documents import Document, read_document
 from plmflow.figures.data.results import at, estimate
-from plmflow.figures.drawing.canvas import drawn, styled
-from plmflow.figures.drawing.style import Style
-from plmflow.figures.drawing.training import curves
-from plmflow.figures.latex import for_reading
+from plmflow.figures.drawing.canvas import Look, Style, drawn, in_thousands, legend, panels, styled
 from plmflow.figures.names import shown
-from plmflow.figures.table import Table
+from plmflow.figures.table import Table, for_reading
 
 
 @dataclass(frozen=True)
 class Built:
     path: Path
-    """A result, a figure's PNG or a table's TSV."""
+    """The path of a result, of a figure's PNG or of a table's TSV."""
     is_current: bool
     caption: str = ""
 
@@ -35,17 +33,17 @@ class Built:
 def render(
     title: str, built: Sequence[Built], style: Style, own_style: Path | None = None, omissions: Sequence[str] = ()
 ) -> str:
-    results = [(of, read_document(of.path, "result")) for of in built if of.path.suffix == ".json"]
+    results = [(job, read_document(job.path, "result")) for job in built if job.path.suffix == ".json"]
 
     def under(*sections: str) -> list[tuple[Built, Document]]:
-        return [(of, result) for of, result in results if of.section in sections]
+        return [(job, result) for job, result in results if job.section in sections]
 
     # Years are planned in order, so each method's last one stays.
-    latest = {of.path.stem: (of, result) for of, result in under("copep")}
+    latest = {job.path.stem: (job, result) for job, result in under("copep")}
     models = sorted(
-        [*latest.values(), *under("references")], key=lambda of: _score(of[1], "validation", "perplexity")["value"]
+        [*latest.values(), *under("references")], key=lambda pair: _score(pair[1], "validation", "perplexity")["value"]
     )
-    tables = [(of, Table.read(of.path)) for of in built if of.path.suffix == ".tsv"]
+    tables = [(job, Table.read(job.path)) for job in built if job.path.suffix == ".tsv"]
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -59,20 +57,20 @@ def render(
         summaries=under("ledger", "datasets"),
         splits=under("splits"),
         models=models,
-        conditions=[(of, result) for of, result in under("leakage") if "condition" in result],
+        conditions=[(job, result) for job, result in under("leakage") if "condition" in result],
         curves=_curves([result for _, result in under("copep")], style, own_style),
-        figures=[(of, _embedded(of.path.read_bytes())) for of in built if of.path.suffix == ".png"],
-        tables=[(of, table.caveats(), for_reading(table)) for of, table in tables],
+        figures=[(job, _embedded(job.path.read_bytes())) for job in built if job.path.suffix == ".png"],
+        tables=[(job, table.caveats(), for_reading(table)) for job, table in tables],
         results=results,
     )
 
 
 def _curves(results: list[Document], style: Style, own_style: Path | None) -> str | None:
     rows = [
-        {"panel": panel, "method": of["method"], "year": of["year"], "step": str(step), "value": str(value)}
-        | {"simulated": "yes" if of["simulated"] else "no"}
-        for of in results
-        for panel, points in of.get("curves", {}).items()
+        {"panel": panel, "method": result["method"], "year": result["year"], "step": str(step), "value": str(value)}
+        | {"simulated": "yes" if result["simulated"] else "no"}
+        for result in results
+        for panel, points in result.get("curves", {}).items()
         for step, value in points
     ]
     if not rows:
@@ -104,3 +102,17 @@ def _count(value: float | None) -> str:
 
 def _indented(value: object) -> str:
     return json.dumps(value, indent=1, ensure_ascii=False)
+
+
+def curves(table: Table, style: Style) -> Figure:
+    labels = {"loss": "Training loss", "perplexity": "Validation perplexity"}
+    figure, all_axes = panels(len(table.distinct("panel")), 1, 1.8)
+    for axes, (panel, of_panel) in zip(all_axes, table.by("panel"), strict=True):
+        for method, rows in of_panel.by("method"):
+            look: Look = style.of(method) | ({"marker": "", "linewidth": 0.6} if panel == "loss" else {})
+            for _, task in rows.by("year"):
+                axes.plot(task.numbers("step"), task.numbers("value"), label=f" {shown(method)}", **look)
+        in_thousands(axes.xaxis, 10)
+        axes.set(xlabel="The model's own step", ylabel=labels[panel])
+    legend(figure)
+    return figure

@@ -10,7 +10,7 @@ from Bio.SeqUtils.ProtParam import ProteinAnalysis
 
 from plmflow.core.rng import key_of, random_words
 
-# From the 0.5th percentile to the 99.5th. The extremes of a sample say little.
+# The levels run from the 0.5th percentile to the 99.5th, since the extremes of a sample say little.
 LEVELS = [(percent + 0.5) / 100 for percent in range(100)]
 
 # Alignment takes memory for the product of two lengths.
@@ -39,7 +39,7 @@ def quantiles_of(sequences: Sequence[str]) -> dict[str, list[float]]:
 
 
 def pairs_by_percent(sequences: Sequence[str], pairs: int, seed: int) -> list[int]:
-    """How many random pairs have each whole percentage of the shorter one's residues identical."""
+    """Count random pairs by the whole percentage of the shorter one's residues that are identical."""
     aligner = PairwiseAligner(
         open_gap_score=-11, extend_gap_score=-1, substitution_matrix=substitution_matrices.load("BLOSUM62")
     )

@@ -1,12 +1,14 @@
-"""A figure's TSV. It is all that a drawing sees, so what is drawn is what is published beside it."""
+"""A figure's table, as TSV and as LaTeX. A drawing sees only the TSV, so what is drawn is what is published."""
 
 import csv
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from plmflow.core.atomic import replacing
+from plmflow.figures.names import shown
 
 Row = Mapping[str, object]
 
@@ -31,7 +33,7 @@ def _cell(value: object) -> str:
 
 @dataclass(frozen=True)
 class Table:
-    """Cells stay text until they are asked for as numbers, since a year may be 2015_12."""
+    """A figure's TSV. Cells stay text until they are asked for as numbers, since a year may be 2015_12."""
 
     rows: list[dict[str, str]]
 
@@ -66,10 +68,74 @@ class Table:
         return ((cell, self.where(**{column: cell})) for cell in self.distinct(column))
 
     def caveats(self) -> list[str]:
-        """What anyone who sees a figure or a table must be told."""
+        """List what anyone who sees the figure or the table must be told."""
         marks = {
             "SIMULATED DATA": "yes" in self.texts("simulated"),
             "PARTIAL BENCHMARK": "no" in self.texts("complete"),
         }
         marks["FIRST SEED ONLY"] = "yes" in self.texts("first_seed_only")
         return [mark for mark, applies in marks.items() if applies]
+
+
+_NAMING = ("method", "set", "condition")
+_HIDDEN = ("simulated", "complete")
+# These columns are labels, although they may look like numbers.
+_VERBATIM = ("year", "release", "date")
+_ESCAPES = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "\N{MULTIPLICATION SIGN}": r"$\times$",
+}
+
+
+def as_latex(table: Table, caption: str) -> str:
+    columns, *rows = for_reading(table)
+    alignments = "".join(
+        "r" if all(_is_number(cell) for cell in table.distinct(name)) else "l" for name in _shown_columns(table)
+    )
+    lines = [" & ".join(map(_escaped, row)) + r" \\" for row in (columns, *rows)]
+    return "\n".join(
+        [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{_escaped('. '.join([*table.caveats(), caption]))}}}",
+            rf"\begin{{tabular}}{{{alignments}}}",
+            *(r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule"),
+            r"\end{tabular}",
+            "\\end{table}\n",
+        ]
+    )
+
+
+def for_reading(table: Table) -> list[list[str]]:
+    """Return the header and the rows, with names spelt out and numbers rounded."""
+    columns = _shown_columns(table)
+    header = [shown(name) if shown(name) != name else name.replace("_", " ").capitalize() for name in columns]
+    return [header, *([_readable(name, row[name]) for name in columns] for row in table.rows)]
+
+
+def _shown_columns(table: Table) -> list[str]:
+    return [name for name in table.rows[0] if name not in _HIDDEN and table.distinct(name)]
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"-?\d+(\.\d+)?(e-?\d+)?", cell))
+
+
+def _readable(column: str, cell: str) -> str:
+    if column in _NAMING:
+        return shown(cell)
+    if column in _VERBATIM or not _is_number(cell):
+        return cell
+    number = float(cell)
+    return f"{int(cell):,}" if cell.isdigit() else f"{number:.3g}" if 0 < abs(number) < 0.1 else f"{number:.3f}"
+
+
+def _escaped(text: str) -> str:
+    return "".join(_ESCAPES.get(character, character) for character in text)

@@ -11,13 +11,12 @@ import pyarrow.compute as pc
 from plmflow.core.allocation import Allocation
 from plmflow.core.arrow import HITS
 from plmflow.core.iterables import map_in_order
-from plmflow.homology.programs import read_hits, run_program, scratch_folder, write_numbered
-from plmflow.homology.searcher import MEAN_LENGTH, Pairs
+from plmflow.homology.searcher import MEAN_LENGTH, Pairs, read_hits, run_program, scratch_folder, write_numbered
 
 _OUTPUT = "6 qseqid sseqid evalue nident length qstart qend qlen sstart send slen"
-# It searches all against all, so given pairs are taken a few queries at a time.
+# BLAST searches all against all, so given pairs are taken a few queries at a time.
 _QUERIES_AT_ONCE = 200
-# It applies -evalue before adjusting for composition too, and so loses pairs that would have ended up significant.
+# BLAST also applies -evalue before adjusting for composition, and so loses pairs that would end up significant.
 _PRELIMINARY_SLACK = 1000
 
 

@@ -10,18 +10,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.arrow import Floats, Indices
+from plmflow.core.arrow import HITS, Floats, Indices
 from plmflow.core.values import Stage
-from plmflow.homology import statistics
 from plmflow.homology.blast import Blast
 from plmflow.homology.config import HomologyConfig
 from plmflow.homology.mmseqs import Mmseqs
 from plmflow.homology.phmmer import Phmmer
-from plmflow.homology.programs import require_program
-from plmflow.homology.searcher import Pairs, Searcher
-from plmflow.homology.smith_waterman import SmithWaterman, score_all
+from plmflow.homology.searcher import Pairs, Searcher, require_program
+from plmflow.homology.smith_waterman import SmithWaterman, repeat_counts, residue_counts, score_all, self_scores
 
-# A row for each homologous pair. `score` is its plain Smith-Waterman score, where that was needed.
+# There is a row for each homologous pair. `score` is its plain Smith-Waterman score, where that was needed.
 LINKS = pa.schema(
     [
         ("query", pa.int64()),
@@ -55,12 +53,12 @@ class _Windows:
 
     @cached_property
     def slack(self) -> Indices:
-        """pHMMER adds up a match over a target's repeats, so against seven copies a far weaker one is significant."""
-        return statistics.repeat_counts(self.sequences) ** 2
+        """Each target's extra margin. pHMMER adds up a match over repeats, so a far weaker one is then significant."""
+        return repeat_counts(self.sequences) ** 2
 
     @cached_property
     def self_scores(self) -> Indices:
-        return statistics.self_scores(statistics.residue_counts(self.sequences))
+        return self_scores(residue_counts(self.sequences))
 
     @classmethod
     def of(cls, sequences: pa.Array) -> "_Windows":
@@ -77,7 +75,7 @@ class _Windows:
 
 
 class Cascade:
-    """Two sequences are linked if they are identical, nearly so, or significant to any stage either way round."""
+    """A search that links two sequences if they are nearly identical, or significant to any stage either way."""
 
     def __init__(self, settings: HomologyConfig, allocation: Allocation) -> None:
         self._settings, self._allocation = settings, allocation
@@ -95,7 +93,7 @@ class Cascade:
         return self._versions
 
     def links(self, queries: pa.Array, targets: pa.Array, is_decisive: Decisive | None = None) -> pa.Table:
-        """Every linked pair. One Smith-Waterman pass settles most, and spares the programs the hopeless ones.
+        """Find every linked pair. One Smith-Waterman pass settles most, and spares the programs the hopeless ones.
 
         A query is searched no further once it has a link that `is_decisive`, so it may then have more.
         """
@@ -103,11 +101,11 @@ class Cascade:
         return self._link(queries, targets, cheapest_first, True, is_decisive)
 
     def links_without_shortcuts(self, queries: pa.Array, targets: pa.Array) -> pa.Table:
-        """Each program searches everything, both ways. A pair's stage is the first that finds it."""
+        """Have each program search everything, both ways. A pair's stage is the first that finds it."""
         return self._link(queries, targets, list(self.searchers), False, None)
 
     def in_stage_order(self, queries: pa.Array, targets: pa.Array, links: pa.Table) -> pa.Table:
-        """The same links, each under the first stage in the configured order that finds it."""
+        """Return the same links, each under the first stage in the configured order that finds it."""
         is_final = pc.equal(links["stage"], "identical")
         rest = links.filter(pc.invert(is_final))
         windows, pairs = self._windows(queries, targets), Pairs.of(rest)
@@ -149,7 +147,7 @@ class Cascade:
         return _first_of_each([_identical(queries, targets), *scored])
 
     def _windows(self, queries: pa.Array, targets: pa.Array) -> tuple[_Windows, _Windows]:
-        """The last targets' are kept: growing components and naming stages both come back to them."""
+        """Return the targets' windows. The last are kept, since growing components and naming stages reuse them."""
         if self._targets is None or not self._targets[0].equals(targets):
             self._targets = targets, _Windows.of(targets)
         return _Windows.of(queries), self._targets[1]
@@ -166,7 +164,7 @@ class Cascade:
         p_values: Floats,
         is_decisive: Decisive | None = None,
     ) -> Iterator[pa.Table]:
-        """Each search is about the pairs that are within its reach and that none before it has found."""
+        """Give each program the pairs that are within its reach and that no program before it has found."""
         is_open = np.ones(len(pairs), bool)
         for stage, is_reversed in _searches(stages):
             slack = queries.slack[pairs.queries] if is_reversed else targets.slack[pairs.targets]
@@ -230,6 +228,48 @@ def _identical(queries: pa.Array, targets: pa.Array) -> pa.Table:
 
 
 def _first_of_each(tables: Sequence[pa.Table]) -> pa.Table:
-    """One row for each pair, in the pairs' order."""
+    """Keep one row for each pair, in the pairs' order."""
     links = pa.concat_tables(tables)
     return links.take(np.unique(Pairs.of(links).codes(), return_index=True)[1])
+
+
+# The cascade holds its pairs in memory, and within one family that is every pair.
+SHARD_RESIDUES = 10_000_000
+_PAIRS_AT_ONCE = 5_000_000
+
+_ANY_EVALUE = 1e30
+
+
+@dataclass(frozen=True)
+class CascadeSearcher:
+    config: HomologyConfig
+
+    def settings(self) -> dict[str, object]:
+        return {"program": "cascade", **self.config.model_dump(mode="json")}
+
+    def version(self) -> str:
+        versions = Cascade(self.config, Allocation()).versions()
+        return "; ".join(f"{stage} {version}" for stage, version in versions.items())
+
+    def search(
+        self, queries: pa.Array, targets: pa.Array, allocation: Allocation, pairs: Pairs | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        cascade = Cascade(self.config, allocation)
+        step = max(1, _PAIRS_AT_ONCE // max(1, len(targets)))
+        for first in range(0, len(queries) if len(targets) else 0, step):
+            links = cascade.links(queries.slice(first, step), targets)
+            found = Pairs(Pairs.of(links).queries + first, Pairs.of(links).targets)
+            is_asked = np.full(len(found), True) if pairs is None else np.isin(found.codes(), pairs.codes())
+            if is_asked.any():
+                evalues = links["evalue"].to_numpy()[is_asked]
+                yield self._measured(queries, targets, found[is_asked], pa.array(evalues), allocation)
+
+    def _measured(
+        self, queries: pa.Array, targets: pa.Array, found: Pairs, evalues: pa.Array, allocation: Allocation
+    ) -> pa.RecordBatch:
+        """Measure every link with one aligner, so that an identity does not depend on which program found it."""
+        aligner = Mmseqs(_ANY_EVALUE, self.config.db_size)
+        aligned = pa.Table.from_batches(aligner.search(queries, targets, allocation, found), HITS)
+        rows = pc.index_in(pa.array(found.codes()), pa.array(Pairs.of(aligned).codes()))
+        measures = [aligned[name].take(rows).combine_chunks() for name in HITS.names[3:]]
+        return pa.RecordBatch.from_arrays([found.queries, found.targets, evalues, *measures], schema=HITS)

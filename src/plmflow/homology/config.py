@@ -17,5 +17,5 @@ class HomologyConfig(Settings):
     """The declared database size, in sequences of 400 residues. The default is Pfamseq's."""
 
     def criterion(self) -> dict[str, Any]:
-        """The settings that decide whether two sequences are homologs."""
+        """Return the settings that decide whether two sequences are homologs."""
         return self.model_dump(mode="json", include={"stages", "evalue", "db_size"})

@@ -1,6 +1,7 @@
-"""Hits of a query set in a layer's new sequences: searched once, in shards that outlive a killed job."""
+"""Storing a search one shard at a time, so that a killed one continues, with the same programs from first to last."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,46 @@ import pyarrow.parquet as pq
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.arrow import HITS, SEQUENCES, residues_in
-from plmflow.core.atomic import remove_drafts
-from plmflow.core.documents import read_document, write_document
+from plmflow.core.atomic import remove_drafts, storing
+from plmflow.core.documents import read_document, update_document, write_document
+from plmflow.core.errors import PlmflowError
 from plmflow.core.fingerprint import fingerprint
 from plmflow.core.iterables import gathered
 from plmflow.core.locks import locked
 from plmflow.core.messages import Progress
-from plmflow.homology.pieces import storing_piece, versions_in
+from plmflow.core.requeueing import note_stored_piece
 from plmflow.homology.searcher import StoredSearcher
+
+_PROGRAMS = "programs.json"
+
+
+@contextmanager
+def storing_piece(path: Path, search: Path, versions: Mapping[str, str]) -> Iterator[Path]:
+    """Yield a draft, which becomes `path` if the block succeeds. `search` is the folder of the whole search."""
+    _require_same(search, versions)
+    with storing(path) as draft:
+        yield draft
+        # Another job may have stored the first piece meanwhile.
+        _require_same(search, versions)
+        update_document(search / _PROGRAMS, "programs", {"versions": versions})
+    note_stored_piece()
+
+
+def versions_in(search: Path) -> dict[str, str]:
+    """Return the programs' versions that a search recorded. There are none until a piece is stored."""
+    return read_document(search / _PROGRAMS, "programs")["versions"] if (search / _PROGRAMS).exists() else {}
+
+
+def _require_same(search: Path, versions: Mapping[str, str]) -> None:
+    for program, earlier in versions_in(search).items():
+        if versions.get(program, earlier) != earlier:
+            raise PlmflowError(
+                search,
+                f"this search was begun with {program} {earlier}, and this job has {versions[program]}",
+                "Two versions may not find the same hits. Go back to the first, or delete this folder to search anew. "
+                f"If you know them to agree, delete only its {_PROGRAMS}.",
+            )
+
 
 MANIFEST = "hits.json"
 SHARD_RESIDUES = 1_000_000_000
@@ -42,7 +75,7 @@ def search_once(
     allocation: Allocation,
     shard_residues: int = SHARD_RESIDUES,
 ) -> None:
-    """Fill `folder` with the hits between two sets of `contracts.SEQUENCES`, unless that has been done."""
+    """Fill `folder` with the hits between two tables of sequences, unless that has been done."""
     with locked(folder):
         if (folder / MANIFEST).exists():
             return
@@ -52,7 +85,7 @@ def search_once(
         progress = Progress("searching", target_count)
         files, done = [], 0
         for shard in _shards(targets, shard_residues):
-            # Named by its rows, so that a shard cut differently is never taken for this one.
+            # A shard is named by its rows, so that one that was cut differently is never taken for it.
             path = folder / f"{done}-{done + len(shard)}.parquet"
             if not path.exists():
                 with storing_piece(path, folder, versions) as draft:
@@ -69,7 +102,7 @@ def hit_files(folder: Path) -> list[Path]:
 
 
 def program_version(*folders: Path) -> str:
-    """Each layer is a search of its own, so a history may have met several."""
+    """Name the versions that made some hits. Each layer is searched alone, so a history may have met several."""
     return " and ".join(dict.fromkeys(read_document(folder / MANIFEST, "hits")["version"] for folder in folders))
 
 

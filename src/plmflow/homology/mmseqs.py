@@ -1,20 +1,21 @@
-"""MMseqs2."""
+"""Searching and clustering with MMseqs2. Clustering keeps its default rule, that 80% of both sequences are covered."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.arrow import residues_in
-from plmflow.homology.programs import read_hits, run_program, scratch_folder, write_numbered
-from plmflow.homology.searcher import MEAN_LENGTH, Pairs
+from plmflow.core.arrow import Indices, residues_in
+from plmflow.homology.searcher import MEAN_LENGTH, Pairs, read_hits, run_program, scratch_folder, write_numbered
 
 _OUTPUT = "query,target,evalue,nident,alnlen,qstart,qend,qlen,tstart,tend,tlen"
-# It cannot be told a database size. Its E-values are proportional to the targets' residues, but only once those
+# MMseqs2 cannot be told a database size. Its E-values are proportional to the targets' residues only once those
 # are many, so a smaller database is filled up with X, which matches nothing.
 _MIN_RESIDUES = 1 << 22
 _FILLER_LENGTH = 1 << 14
@@ -69,7 +70,7 @@ class Mmseqs:
 
 
 def _store_as_candidates(pairs: Pairs, folder: Path) -> None:
-    """In place of the prefilter, so these pairs are found at any sensitivity at which MMseqs2 could."""
+    """Give MMseqs2 these pairs in place of its prefilter's, so that they are found at any sensitivity."""
     ordered = pairs[np.argsort(pairs.codes())]
     np.savetxt(folder / "pairs", np.column_stack([ordered.queries, ordered.targets]), fmt="%d\t%d\t0\t0")
     mmseqs(folder, "tsv2db", "pairs", "candidates", "--output-dbtype", 7, "-v", 1)
@@ -87,3 +88,40 @@ def create_database(batches: Iterable[pa.Array], folder: Path, name: str) -> Non
     write_numbered(folder / "input.fasta", batches)
     mmseqs(folder, "createdb", "input.fasta", name, "--dbtype", 1, "--shuffle", 0, "-v", 1)
     (folder / "input.fasta").unlink()
+
+
+# `linclust` is linear in time, and at high identity finds nearly all that `cluster` does.
+_MOST_FOR_CLUSTER = 1_000_000
+_HIGH_IDENTITY = 0.9
+# Each step of `cluster` takes seconds to start, which only a larger set repays.
+_MOST_IN_ONE_STEP = 5000
+# MMseqs2 takes no longer sequence. Its beginning stands for it.
+_MAX_LENGTH = 65_000
+
+
+def cluster(batches: Iterable[pa.Array], count: int, identity: float, allocation: Allocation) -> Indices:
+    """Return the row of each distinct sequence's representative. The sequences' order can change the answer."""
+    representatives = np.arange(count)
+    if count < 2:
+        return representatives
+    is_linear = identity >= _HIGH_IDENTITY or count > _MOST_FOR_CLUSTER
+    program = (
+        ("linclust", "--kmer-per-seq", 80)
+        if is_linear
+        else ("cluster", "--max-seqs", 1000, *(["--single-step-clustering", 1] if count <= _MOST_IN_ONE_STEP else []))
+    )
+    common = ("--threads", allocation.threads, "-v", 1)
+    with scratch_folder(allocation) as folder:
+        shortened = (pc.utf8_slice_codeunits(batch, 0, _MAX_LENGTH) for batch in batches)
+        create_database(chain(shortened, [pa.array([DECOY])]), folder, "sequences")
+        options = ("--min-seq-id", identity, "--alignment-mode", 3, *memory_limit(allocation), *common)
+        mmseqs(folder, program[0], "sequences", "clusters", "work", *program[1:], *options)
+        mmseqs(folder, "createtsv", "sequences", "sequences", "clusters", "table", *common)
+        table = pyarrow.csv.read_csv(
+            folder / "table",
+            read_options=pyarrow.csv.ReadOptions(column_names=["representative", "member"]),
+            parse_options=pyarrow.csv.ParseOptions(delimiter="\t"),
+        )
+    table = table.filter((pc.field("member") < count) & (pc.field("representative") < count))
+    representatives[table["member"].to_numpy()] = table["representative"].to_numpy()
+    return representatives

@@ -16,7 +16,7 @@ from plmflow.core.arrow import HITS, Indices
 from plmflow.core.iterables import map_in_order
 from plmflow.homology.searcher import Pairs
 
-# Declared, never guessed: GATTACA is a peptide here.
+# The alphabet is declared and never guessed, since GATTACA is a peptide here.
 _AMINO = Alphabet.amino()
 
 
@@ -51,7 +51,7 @@ class Phmmer:
         yield from map_in_order(search_one, tasks, allocation.threads)
 
     def _promising(self, query: "DigitalSequence[Any]", block: "DigitalSequenceBlock[Any]") -> list[int]:
-        """Calibrating a profile costs more than searching a few targets, so a rough one says whether to."""
+        """Tell from a rough profile whether to calibrate a true one, which costs more than searching a few targets."""
         pipeline = Pipeline(_AMINO, Z=self.db_size, E=self.evalue * 100, F1=0.06, F2=0.005, F3=1e-4)
         try:
             hits = pipeline.search_seq(query, block, Builder(_AMINO, EmN=8, EvN=6, EfN=12))

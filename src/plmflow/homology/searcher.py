@@ -1,23 +1,32 @@
-"""The one interface to every search program."""
+"""What every search program offers, and how an outside one is run. A program sees only row numbers for names."""
 
-from collections.abc import Iterator
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 from numpy.typing import NDArray
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.arrow import Indices
+from plmflow.core.arrow import HITS, Indices
+from plmflow.core.errors import PlmflowError
+from plmflow.sources.writing import as_fasta
 
-# UniProt's mean length, which turns a declared number of sequences into residues.
+# This is UniProt's mean length, which turns a declared number of sequences into residues.
 MEAN_LENGTH = 400
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """Row numbers of queries and of targets."""
+    """Pairs of sequences, as the row numbers of their queries and of their targets."""
 
     queries: Indices
     targets: Indices
@@ -32,7 +41,7 @@ class Pairs:
         return Pairs(self.targets, self.queries)
 
     def codes(self) -> Indices:
-        """One number for each pair."""
+        """Return one number for each pair."""
         return self.queries << 32 | self.targets
 
     def by_query(self) -> Iterator[tuple[int, Indices]]:
@@ -53,14 +62,90 @@ class Searcher(Protocol):
     def search(
         self, queries: pa.Array, targets: pa.Array, allocation: Allocation, pairs: Pairs | None = None
     ) -> Iterator[pa.RecordBatch]:
-        """The significant hits between two arrays of sequences, as `contracts.HITS`, among `pairs` if given.
+        """Return the significant hits between two arrays of sequences, among `pairs` if those are given.
 
         Whether a pair is a hit must not depend on what else is searched with it.
         """
 
 
 class StoredSearcher(Searcher, Protocol):
-    """One whose hits can be stored."""
+    """A searcher whose hits can be stored."""
 
     def settings(self) -> dict[str, object]:
-        """Everything that decides which hits it finds. They are stored under this."""
+        """Return everything that decides which hits it finds. They are stored under this."""
+
+
+_PACKAGES = {"mmseqs": "mmseqs2", "blastp": "ncbi-blast+ (in bioconda, blast)"}
+_PACKAGES["makeblastdb"] = _PACKAGES["blastp"]
+_COLUMNS = ["query", "target", "evalue", "same", "columns", "q_from", "q_to", "q_length", "t_from", "t_to", "t_length"]
+
+
+def require_program(program: str) -> None:
+    if not shutil.which(program):
+        raise PlmflowError(
+            program,
+            "this program is not on PATH",
+            f"Run 'make install' and put .venv/bin on PATH, or install the package {_PACKAGES[program]}.",
+        )
+
+
+def run_program(command: Sequence[object], folder: Path | None = None) -> str:
+    """Run a program and return its output. Name files from `folder`, since these programs mishandle odd paths."""
+    program = str(command[0])
+    require_program(program)
+    # Unless told not to, BLAST reports each run to NCBI.
+    environment = os.environ | {"BLAST_USAGE_REPORT": "false"}
+    finished = subprocess.run(
+        list(map(str, command)), cwd=folder, env=environment, capture_output=True, text=True, errors="replace"
+    )
+    if finished.returncode:
+        last_lines = " / ".join((finished.stderr.strip() or finished.stdout.strip()).splitlines()[-4:])
+        raise PlmflowError(
+            program,
+            f"it failed with status {finished.returncode} ({last_lines or 'no message'})",
+            "Check the job's memory and the space in its tmpdir, then run the same command again.",
+        )
+    return finished.stdout
+
+
+@contextmanager
+def scratch_folder(allocation: Allocation) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="plmflow-search-", dir=allocation.scratch) as folder:
+        yield Path(folder)
+
+
+def write_numbered(path: Path, batches: Iterable[pa.Array]) -> None:
+    """Write a FASTA file whose identifiers count from 0."""
+    written = 0
+    with path.open("wb") as file:
+        for batch in batches:
+            for start in range(0, len(batch), 100_000):
+                piece = batch.slice(start, 100_000)
+                file.write(as_fasta(pa.array(np.arange(written, written + len(piece))), piece))
+                written += len(piece)
+
+
+def read_hits(table: Path, query_count: int, target_count: int, evalue_scale: float = 1) -> Iterator[pa.RecordBatch]:
+    """Read the tabular output that MMseqs2 and BLAST share, which has the columns `_COLUMNS`."""
+    if table.stat().st_size == 0:
+        return
+    types = dict.fromkeys(_COLUMNS, pa.int64()) | {"evalue": pa.float64()}
+    try:
+        for rows in pyarrow.csv.open_csv(
+            table,
+            read_options=pyarrow.csv.ReadOptions(column_names=_COLUMNS),
+            parse_options=pyarrow.csv.ParseOptions(delimiter="\t"),
+            convert_options=pyarrow.csv.ConvertOptions(column_types=types),
+        ):
+            column = {name: rows[name].to_numpy() for name in _COLUMNS}
+            if column["query"].max() >= query_count or column["target"].max() >= target_count:
+                raise ValueError("a sequence that it was not given")
+            measures = [
+                column["evalue"] * evalue_scale,
+                column["same"] / column["columns"],
+                (column["q_to"] - column["q_from"] + 1) / column["q_length"],
+                (column["t_to"] - column["t_from"] + 1) / column["t_length"],
+            ]
+            yield pa.RecordBatch.from_arrays([column["query"], column["target"], *measures], schema=HITS)
+    except ValueError as error:
+        raise PlmflowError("a search program", f"it reported {error}", "Try another version of it.") from None

@@ -1,4 +1,11 @@
-"""Smith-Waterman in SIMD, through pyopal. A pair is scored once, since the score is the same both ways."""
+"""Smith-Waterman alignment in SIMD, through pyopal, and what its score says about homology.
+
+Scores use BLOSUM62, and a gap costs 11 + 1 a residue. A pair is scored once, since the score is the same both ways.
+
+Karlin and Altschul's formula assumes ordinary compositions, and finds thousands of false homologs among
+proteins that lack one. Two corrections restore it: repetitive stretches are masked, and lambda is lowered
+by as much as the two compositions call for.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,20 +15,114 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyopal
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from scoring_matrices.lib import ScoringMatrix
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.arrow import HITS, Floats, Indices
+from plmflow.core.arrow import HITS, Bytes, Floats, Indices, pack_strings, unpack_strings
 from plmflow.core.iterables import map_in_order
 from plmflow.core.messages import Progress
-from plmflow.homology import statistics
 from plmflow.homology.searcher import Pairs
 
+MATRIX = ScoringMatrix.from_name("BLOSUM62")
+# These are BLAST's published parameters for this scoring, with gaps and without.
+LAMBDA, K, UNGAPPED_LAMBDA = 0.267, 0.041, 0.3176
+# Bias lowers the gapped lambda by more than the ungapped one. perf/homology.py checks this on shuffled proteins.
+_GAPPED_RESPONSE = 1.5
+# As in SEG, a window of 12 residues has low complexity if its entropy is at most 2.2 bits.
+_WINDOW, _MAX_ENTROPY = 12, 2.2
+
+_WORD, _WORDS_IN_A_REPEAT = 5, 8
+
+_STANDARD = 20
+_SCORES = np.array(MATRIX).astype(np.int64)[:_STANDARD, :_STANDARD]
+_SCORE_VALUES = np.unique(_SCORES)
+_CODES = np.full(256, _STANDARD, np.int64)
+_CODES[list(MATRIX.alphabet[:_STANDARD].encode())] = np.arange(_STANDARD)
+
+
+def plain_p_values(scores: ArrayLike, cells: ArrayLike, rate: ArrayLike = LAMBDA) -> Floats:
+    """Return the expected number of chance alignments this good, in a matrix of so many cells."""
+    expected: Floats = K * np.asarray(cells) * np.exp(-np.asarray(rate) * scores)
+    return expected
+
+
+def residue_counts(sequences: pa.Array) -> Indices:
+    """Count the twenty standard residues, with a row for each sequence."""
+    letters, offsets = unpack_strings(sequences)
+    cells = np.repeat(np.arange(len(sequences)) * (_STANDARD + 1), np.diff(offsets)) + _CODES[letters]
+    return np.bincount(cells, minlength=len(sequences) * (_STANDARD + 1)).reshape(-1, _STANDARD + 1)[:, :_STANDARD]
+
+
+def self_scores(counts: Indices) -> Indices:
+    return counts @ _SCORES.diagonal()
+
+
+def corrected_p_values(scores: Indices, counts: Indices, other_counts: Indices) -> Floats:
+    """Return the P-values of scores between masked sequences, given each pair's residue counts."""
+    lengths, other_lengths = (np.maximum(rows.sum(axis=1), 1) for rows in (counts, other_counts))
+    pairs_by_score = [((counts @ (value == _SCORES)) * other_counts).sum(axis=1) for value in _SCORE_VALUES]
+    chances = np.column_stack(pairs_by_score) / (lengths * other_lengths)[:, None]
+    # The ungapped lambda is where the mean of exp(lambda * score) comes back up to 1.
+    low = np.zeros(len(scores))
+    high = np.full(len(scores), UNGAPPED_LAMBDA)
+    for _ in range(24):
+        middle = (low + high) / 2
+        is_below = (chances * np.exp(middle[:, None] * _SCORE_VALUES)).sum(axis=1) < 1
+        low = np.where(is_below, middle, low)
+        high = np.where(is_below, high, middle)
+    rate = np.maximum(0, LAMBDA - _GAPPED_RESPONSE * (UNGAPPED_LAMBDA - low))
+    return plain_p_values(scores, lengths * other_lengths, rate)
+
+
+def repeat_counts(sequences: pa.Array) -> Indices:
+    """Estimate each sequence's number of repeats, as the most times that eight different 5-mers all occur."""
+    letters, offsets = unpack_strings(sequences)
+    copies = np.ones(len(sequences), np.int64)
+    if len(letters) >= _WORD:
+        words = sum(
+            letters[at : len(letters) - _WORD + 1 + at].astype(np.int64) - ord("A") << 5 * at for at in range(_WORD)
+        )
+        owners = np.repeat(np.arange(len(sequences)), np.diff(offsets))
+        is_whole = owners[: 1 - _WORD] == owners[_WORD - 1 :]
+        keys, counts = np.unique((owners[: 1 - _WORD] << 5 * _WORD | words)[is_whole], return_counts=True)
+        rows, counts = keys[counts > 1] >> 5 * _WORD, counts[counts > 1]
+        order = np.lexsort((-counts, rows))
+        is_eighth = np.arange(len(rows)) - np.searchsorted(rows, rows) == _WORDS_IN_A_REPEAT - 1
+        copies[rows[is_eighth]] = counts[order][is_eighth]
+    return copies
+
+
+def mask_repeats(sequences: pa.Array) -> pa.Array:
+    """Replace every residue of a low-complexity window with X."""
+    letters, offsets = unpack_strings(sequences)
+    masked = letters.copy()
+    if len(letters) >= _WINDOW:
+        is_low = _window_entropies(letters) <= _MAX_ENTROPY
+        # No window spans two sequences.
+        for back in range(1, _WINDOW):
+            starts = offsets - back
+            is_low[starts[(starts >= 0) & (starts < len(is_low))]] = False
+        masked[np.convolve(is_low, np.ones(_WINDOW, bool))] = ord("X")
+    return pack_strings(masked, offsets)
+
+
+def _window_entropies(letters: Bytes) -> NDArray[np.float32]:
+    shares = np.arange(1, _WINDOW + 1) / _WINDOW
+    bits_for_count = np.append(0, -shares * np.log2(shares)).astype(np.float32)
+    entropies = np.zeros(len(letters) - _WINDOW + 1, np.float32)
+    for letter in np.flatnonzero(np.bincount(letters)):
+        # It wraps at 256, which a difference over so short a window survives.
+        running = np.append(np.uint8(0), np.cumsum(letters == letter, dtype=np.uint8))
+        entropies += bits_for_count[running[_WINDOW:] - running[:-_WINDOW]]
+    return entropies
+
+
 # Opal counts a gap's first residue in its opening cost.
-_ALIGNER = pyopal.Aligner(statistics.MATRIX, gap_open=12, gap_extend=1)
+_ALIGNER = pyopal.Aligner(MATRIX, gap_open=12, gap_extend=1)
 _RARE_RESIDUES = str.maketrans("UOJ", "CKX")
 
-# Given a query's row, its score against every target, and the plain P-values: which targets to keep.
+# This picks the targets to keep, given a query's row, its score against every target, and the plain P-values.
 Keep = Callable[[int, Indices, Floats], NDArray[np.bool_]]
 
 
@@ -44,9 +145,9 @@ class SmithWaterman:
         yield hits.filter(evalues <= self.evalue)
 
     def finds_itself(self, sequences: pa.Array) -> NDArray[np.bool_]:
-        """False for what is too short or too repetitive for even a copy to be significant."""
-        counts = statistics.residue_counts(statistics.mask_repeats(sequences))
-        p_values = statistics.corrected_p_values(statistics.self_scores(counts), counts, counts)
+        """Tell whether a copy would be significant. It is not if the sequence is too short or too repetitive."""
+        counts = residue_counts(mask_repeats(sequences))
+        p_values = corrected_p_values(self_scores(counts), counts, counts)
         return p_values * self.db_size <= self.evalue
 
 
@@ -63,7 +164,7 @@ def score_all(
         row, text = task
         scores = np.empty(len(targets), np.int64)
         scores[order] = _scores(text, database)
-        p_values = statistics.plain_p_values(scores, len(text) * lengths)
+        p_values = plain_p_values(scores, len(text) * lengths)
         kept = np.flatnonzero(keep(row, scores, p_values))
         return np.full(len(kept), row), kept, scores[kept], p_values[kept]
 
@@ -78,19 +179,19 @@ def score_all(
 
 
 def p_values_of(queries: pa.Array, targets: pa.Array, pairs: Pairs, allocation: Allocation) -> Floats:
-    """Corrected for repeats and for composition."""
+    """Return the pairs' P-values, corrected for repeats and for composition."""
     (query_rows, query_of), (target_rows, target_of) = (
         np.unique(rows, return_inverse=True) for rows in (pairs.queries, pairs.targets)
     )
-    masked = [statistics.mask_repeats(queries.take(query_rows)), statistics.mask_repeats(targets.take(target_rows))]
+    masked = [mask_repeats(queries.take(query_rows)), mask_repeats(targets.take(target_rows))]
     texts = _texts(masked[0])
     database = pyopal.Database(_texts(masked[1]))
-    query_counts, target_counts = map(statistics.residue_counts, masked)
+    query_counts, target_counts = map(residue_counts, masked)
 
     def score_one(task: tuple[int, Indices]) -> Floats:
         query, among = task
         scores = np.array(_scores(texts[query], database.extract(among.tolist())))
-        return statistics.corrected_p_values(scores, query_counts[np.full(len(among), query)], target_counts[among])
+        return corrected_p_values(scores, query_counts[np.full(len(among), query)], target_counts[among])
 
     local = Pairs(query_of, target_of)
     p_values = np.empty(len(pairs))

@@ -23,17 +23,17 @@ _TAKEN_NAMES = (*_PAPERS_COPIES, CONTROL, REFERENCE, "comparison", "datasets", "
 
 class LeakageModel(ModelConfig):
     architecture: Deciding[ArchitectureName] = "esm2"
-    """As model.architecture. The default shape is ESM-2 650M."""
+    """The architecture, as under `model`. The default shape is that of ESM-2 650M."""
     layers: Deciding[PositiveInt] = 33
-    """Transformer blocks."""
+    """The number of transformer blocks."""
     width: Deciding[PositiveInt] = 1280
     """The hidden size."""
     heads: Deciding[PositiveInt] = 20
-    """Attention heads."""
+    """The number of attention heads."""
     intermediate_size: Deciding[int] = Field(default=5120, ge=2)
     """The feed-forward width."""
     max_length: Deciding[int] = Field(default=1024, ge=3)
-    """Tokens in a pretraining crop. The head reads whole proteins."""
+    """The most tokens in a pretraining crop. The head reads whole proteins."""
 
     @model_validator(mode="before")
     @classmethod
@@ -43,23 +43,23 @@ class LeakageModel(ModelConfig):
 
 class LeakageTraining(TrainingConfig):
     steps: Deciding[PositiveInt] = 200_000
-    """Optimiser steps of every condition."""
+    """The number of optimiser steps of every condition."""
     warmup_steps: Deciding[NonNegativeInt] = 2500
-    """Steps of linear warm-up."""
+    """The number of steps of linear warm-up."""
     decay_steps: Deciding[PositiveInt] = 1
     """How many of the last steps are a job of their own. It has no effect on a cosine schedule."""
     schedule: Deciding[Literal["cosine"]] = "cosine"
-    """Only this schedule makes a longer run's snapshot equal to a shorter run."""
+    """The schedule. Only with this one does a longer run's snapshot equal a shorter run."""
     cosine_steps: Deciding[PositiveInt | None] = 100_000
     """The step at which the cosine ends. The rate is constant from there."""
     batch_tokens: Deciding[PositiveInt | None] = None
-    """As many sequences as hold this many tokens on average: 1,100,000 unless batch_size is set."""
+    """A batch has as many sequences as hold this many tokens on average: 1,100,000 unless `batch_size` is set."""
     learning_rate: Deciding[PositiveFloat] = 4e-4
-    """The peak rate."""
+    """The peak learning rate."""
     clip_norm: Deciding[float] = Field(default=0.5, ge=0)
-    """The largest gradient norm; 0 for no clipping."""
+    """The largest gradient norm, or 0 for no clipping."""
     snapshot_steps: Deciding[PositiveInt] = 50_000
-    """Weights are kept at every multiple of this step, and each of the control's gets a head."""
+    """Weights are kept at every multiple of this step. Each snapshot of the control gets a head."""
 
     @model_validator(mode="before")
     @classmethod
@@ -73,11 +73,11 @@ class LeakageTraining(TrainingConfig):
 
 class HeadConfig(Settings):
     epochs: Deciding[PositiveInt] = 1
-    """Passes over the augmented training set."""
+    """The number of passes over the augmented training set."""
     batch_tokens: Deciding[PositiveInt] = 32_768
-    """Tokens in a step, on average."""
+    """The mean number of tokens in a step."""
     learning_rate: Deciding[PositiveFloat] = 5e-4
-    """AdamW's constant rate."""
+    """AdamW's learning rate, which is constant."""
     slices: Deciding[Fraction] = 0.1
     """The share of examples that are one domain, cut out."""
     negatives: Deciding[Fraction] = 0.05
@@ -94,7 +94,7 @@ class Condition(Settings):
     copies: Deciding[NonNegativeInt] = 1
     """How many times as often as a train sequence each leaked sequence is drawn."""
     identity: Deciding[tuple[Fraction, Fraction] | None] = None
-    """Leak the test set's homologs in this range of identity, and no test sequence."""
+    """If given, the test set's homologs in this range of identity are leaked, and no test sequence is."""
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:
@@ -105,31 +105,31 @@ class Condition(Settings):
 
 class LeakageConfig(Settings):
     split: Deciding[str] = ""
-    """The name, under splits, of the split to study. Without it there is no leakage study."""
+    """The name, under `splits`, of the split to study. Without it there is no leakage study."""
     profiles: Deciding[Locations] = Field(default=f"{_PFAM}/Pfam-A.hmm.gz", min_length=1)
-    """URLs or paths of Pfam's profiles, with their gathering thresholds."""
+    """The URLs or paths of Pfam's profiles, with their gathering thresholds."""
     clans: Deciding[Locations] = Field(default=f"{_PFAM}/Pfam-A.hmm.dat.gz", min_length=1)
-    """Pfam-A.hmm.dat, for clans and permitted nestings; or Pfam-A.clans.tsv, which has no nestings."""
+    """Pfam-A.hmm.dat, which gives clans and permitted nestings, or Pfam-A.clans.tsv, which gives only clans."""
     jobs: Neutral[PositiveInt] = 1
     """How many jobs share each search of train, of the control or of the test set's homologs."""
     conditions: Deciding[dict[Label, Condition]] = Field(default_factory=dict)
-    """More conditions, beside clean, leaky and leaky10x: {copies: N}, or {identity: [LOW, HIGH]} to leak homologs."""
+    """Conditions beside `clean`, `leaky` and `leaky10x`, each as `{copies: N}` or `{identity: [LOW, HIGH]}`."""
     control: Deciding[str] = ""
-    """The name, under datasets, of the UniRef50 release that the condition ur50 trains on."""
+    """The name, under `datasets`, of the UniRef50 release that the condition `ur50` trains on."""
     control_steps: Deciding[PositiveInt] = 350_000
-    """The control trains on to this step, if it is after training.steps."""
+    """The control trains on to this step, if that is after `training.steps`."""
     reference: Deciding[str] = ""
-    """A published checkpoint's hub name or folder, for the condition reference."""
+    """A published checkpoint's hub name or folder, for the condition `reference`."""
     model: LeakageModel = Field(default_factory=LeakageModel)
     training: LeakageTraining = Field(default_factory=LeakageTraining)
     head: HeadConfig = Field(default_factory=HeadConfig)
     checkpoints_case: Deciding[str] = ""
-    """The test protein to follow over the control's checkpoints, if not one chosen by rule."""
+    """The test protein to follow over the control's checkpoints. By default one is chosen by a rule."""
     conditions_case: Deciding[str] = ""
-    """The test protein to follow over the conditions, likewise."""
+    """The test protein to follow over the conditions. By default one is chosen by a rule."""
 
     def every_condition(self) -> dict[str, Condition]:
-        """Those that train on the split."""
+        """Return the conditions that train on the split."""
         return {name: Condition(copies=copies) for name, copies in _PAPERS_COPIES.items()} | self.conditions
 
     def control_checkpoints(self) -> list[int]:
@@ -138,7 +138,7 @@ class LeakageConfig(Settings):
         return [*range(every, last, every), last]
 
     def local_paths(self) -> list[str]:
-        """The files and folders whose contents decide a result."""
+        """Return the files and folders whose contents decide a result."""
         pfam = [place for place in split_list(f"{self.profiles};{self.clans}") if not is_url(place)]
         checkpoints = filter(None, (self.reference, self.model.start_from))
         return pfam + [f"{folder}/{file}" for folder in checkpoints for file in ("config.json", "model.safetensors")]

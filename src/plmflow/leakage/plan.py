@@ -37,11 +37,11 @@ class Proteins(Job):
 class StoreProteins(Proteins):
     source: Job
     file_name: str | None
-    """Of a FASTA file in the source's folder; None if that is a layer."""
+    """The name of a FASTA file in the source's folder, or None if the source is a layer."""
 
 
 class StoreMonitored(Proteins):
-    """The validation proteins, as pretraining's metrics read them."""
+    """Store the validation proteins in the form that pretraining's metrics read."""
 
     proteins: StoreProteins
 
@@ -101,7 +101,7 @@ class TrainHead(Job):
     examples: Augment
     model: Model | Stable
     step: int | None
-    """None for a published model."""
+    """The checkpoint's step, or None for a published model."""
 
 
 class ScoreHead(Job):
@@ -266,7 +266,7 @@ class _Planner:
         return score
 
     def _control(self) -> dict[str, ScoreHead]:
-        """Its first job ends at the other conditions' step, so the comparison need not wait for the second."""
+        """Plan the control as two jobs, so that the comparison need only wait for the steps that the others take."""
         training = self._config.training
         steps = self._config.control_checkpoints()
         if steps[-1] > training.steps:
@@ -327,14 +327,14 @@ class _Planner:
     def _job(
         self, kind: type[AnyJob], label: str, message: str, needs: Sequence[Job], settings: object, *fields: Any
     ) -> AnyJob:
-        """`settings` go into its key, and `fields` are those that its kind adds."""
+        """Plan a job. `settings` go into its key, and `fields` are those that its kind adds."""
         key = fingerprint([job.key for job in needs], settings)
         return self._plan.add(kind(label, key, needs, message, *fields))
 
     def _shares(
         self, kind: type[AnyShare], name: str, message: str, needs: Sequence[Job], *fields: Any
     ) -> list[AnyShare]:
-        """The held-out sets are small, and get one job each."""
+        """Return the shares of a set's search. The held-out sets are small, and get one job each."""
         count = 1 if name in (*HELD_OUT, "test_full") else self._config.jobs
         shares = []
         for index in range(count):

@@ -12,19 +12,19 @@ from plmflow.sources.config import Dataset, SourcesConfig
 
 class LedgerConfig(Settings):
     identity: Deciding[Literal["record", "sequence"]] = "record"
-    """What is the same from year to year: an (identifier, sequence) pair, or a sequence under any name."""
+    """What counts as the same from year to year: an identifier with its sequence, or a sequence under any name."""
     multiplicity: Deciding[Literal["count", "streak"]] = "count"
-    """Count every release that held a record, or only its latest unbroken run."""
+    """Whether multiplicity counts every release that held a record, or only its latest unbroken run of them."""
     malformed: Neutral[Literal["refuse", "set_aside"]] = "refuse"
     """Whether a record that cannot be a protein stops its release, or is listed and counted."""
     unlearn_mass_removals: Neutral[tuple[Label, ...]] = ()
-    """Years whose forget set may be trained on although it is over a quarter of the release before."""
+    """The years whose forget set may be trained on although it is over a quarter of the release before."""
 
 
 class LedgerSections(CommonSections):
     sources: SourcesConfig = Field(default_factory=SourcesConfig)
     datasets: Deciding[dict[Label, Dataset]] = Field(default_factory=dict)
-    """Named collections beside the ledger, outside its history."""
+    """Named collections of proteins beside the ledger, outside its history."""
     ledger: LedgerConfig = Field(default_factory=LedgerConfig)
 
 

@@ -46,7 +46,7 @@ def connect(allocation: Allocation) -> Iterator[Connection]:
 
 
 def literal(text: object) -> str:
-    """Text as an SQL string, where a parameter cannot go."""
+    """Quote text as an SQL string, for places where a parameter cannot go."""
     return "'" + str(text).replace("'", "''") + "'"
 
 

@@ -15,7 +15,7 @@ from plmflow.ledger.files import REJECTED
 from plmflow.ledger.ingest import build_layer
 from plmflow.ledger.layer import Layer, with_ancestors
 from plmflow.ledger.plan import Download, Ingest, Summary, rejected_records_error, releases_behind
-from plmflow.ledger.summary import summarise
+from plmflow.ledger.sets import summarise
 from plmflow.pipeline.study import provenance
 from plmflow.sources.expectations import Expectations
 from plmflow.sources.fetch import fetch_file, fetch_release
@@ -41,7 +41,7 @@ def download(job: Download, study: LedgerStudy, allocation: Allocation) -> None:
 
 
 def _recognise_local_sources(job: Download | None, study: LedgerStudy) -> None:
-    """An earlier file that was only touched must be known for the same, or this layer would seem not to exist."""
+    """Checksum earlier files that were only touched, or else this layer would seem not to exist."""
     while job:
         if job.locations and not any(map(is_url, job.locations)):
             with locked(job.download_folder):
@@ -58,7 +58,7 @@ def _fetch_and_remember(job: Download, study: LedgerStudy) -> list[Document]:
 
 
 def _need_no_fetching(job: Download, files: list[Document]) -> bool:
-    """A local file that is gone cannot be fetched; whoever needs it will say so."""
+    """Tell whether no download is needed. A local file that is gone is reported by the job that needs it."""
     is_local = [not is_url(location) for location in job.locations] or [False]
     return all(local or Path(file["path"]).exists() for file, local in zip(files, is_local, strict=True))
 

@@ -7,9 +7,9 @@ from typing import Literal
 
 import pyarrow as pa
 
+from plmflow.core.arrow import open_stored, read_by_row_group
 from plmflow.core.checksums import checked
 from plmflow.core.documents import read_document
-from plmflow.core.parquet import open_stored, read_by_row_group
 from plmflow.ledger.database import read_parquet
 from plmflow.ledger.files import MANIFEST
 
@@ -29,7 +29,7 @@ class Partition:
         return f"hi BETWEEN {self.index * width}::UBIGINT AND {(self.index + 1) * width - 1}::UBIGINT"
 
     def overlapping(self, count: int) -> range:
-        """Which of `count` ranges share digests with this one."""
+        """Return those of `count` ranges that share digests with this one."""
         first = self.index * count // self.count
         return range(first, first + max(1, count // self.count))
 
@@ -44,7 +44,7 @@ class Layer:
     parent: str | None
     partitions: int
     read: int
-    """Records accepted from the source, duplicates included."""
+    """The number of records accepted from the source, duplicates included."""
     rejected: int
     records: int
     sequences: int
@@ -58,7 +58,7 @@ class Layer:
         return self.folder.name
 
     def rows(self, table: Table, partition: Partition) -> str:
-        """SQL for the rows of a table in a range of digests."""
+        """Return SQL for the rows of a table in a range of digests."""
         files = [partition_file(self.folder, table, index) for index in partition.overlapping(self.partitions)]
         return f"(SELECT * FROM {read_parquet(files)} WHERE {partition.condition})"
 
@@ -67,12 +67,12 @@ class Layer:
             checked(partition_file(self.folder, table, index))
 
     def new_sequences(self) -> Iterator[pa.RecordBatch]:
-        """The sequences first seen in this layer, in digest order."""
+        """Yield the sequences that were first seen in this layer, in digest order."""
         for index in range(self.partitions):
             yield from read_by_row_group(partition_file(self.folder, "sequences", index))
 
     def new_sequences_in(self, rows: range) -> pa.Table:
-        """Some of `new_sequences`, reading no others' row groups."""
+        """Return some of `new_sequences`, without reading the row groups of the others."""
         pieces, first = [], 0
         for index in range(self.partitions):
             with open_stored(partition_file(self.folder, "sequences", index)) as file:
@@ -85,7 +85,7 @@ class Layer:
 
 
 def with_ancestors(folder: Path) -> list[Layer]:
-    """The layers of a history up to this one, oldest first."""
+    """List the layers of the history up to this one, oldest first."""
     layers = [Layer.open(folder)]
     while layers[0].parent:
         layers.insert(0, Layer.open(folder.with_name(layers[0].parent)))
@@ -98,5 +98,5 @@ def partitions_of(layers: Sequence[Layer]) -> list[Partition]:
 
 
 def sequences_of(layers: Sequence[Layer], partition: Partition) -> str:
-    """SQL for every sequence of a history, in a range of digests."""
+    """Return SQL for every sequence of a history, in a range of digests."""
     return f"({' UNION ALL '.join(layer.rows('sequences', partition) for layer in layers)})"

@@ -1,17 +1,20 @@
-"""The sets of a history, as SQL over one range of digests at a time."""
+"""The sets of a release, such as `added` and `forget`, and the counts that describe them."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
+from plmflow.core.messages import Progress
 from plmflow.core.values import SetName
 from plmflow.ledger.config import LedgerConfig
 from plmflow.ledger.database import Connection, stream
 from plmflow.ledger.layer import Layer, Partition, partitions_of, sequences_of
 
-# Conditions on the columns of `presence`, where an age counts releases back from the newest.
+# Each set is a condition on the columns of `presence`, where an age counts releases back from the newest.
 CONDITIONS = {
     "release": "last_age = 0",
     "added": "last_age = 0 AND NOT in_previous",
@@ -26,7 +29,7 @@ _MULTIPLICITIES = {
 }
 
 
-# From whether each release held a record, oldest first.
+# This gives a record's weight from whether each release held it, oldest first.
 Weigh = Callable[[tuple[bool, ...]], float]
 
 MAX_WEIGHT = 1_000_000
@@ -35,7 +38,7 @@ _WEIGHT_UNIT, _WEIGHT_BITS = 2**24, 6
 
 
 def presence(layers: Sequence[Layer], settings: LedgerConfig, partition: Partition, with_ages: bool = False) -> str:
-    """SQL for every record of the union, with when it was present and its multiplicity as of the last layer."""
+    """Return SQL for every record so far, with when it was present and its multiplicity as of the last layer."""
     by_record = settings.identity == "record"
     columns = "identifier" if by_record else "min(identifier) AS identifier"
     sightings = " UNION ALL ".join(
@@ -65,7 +68,7 @@ class RecordSet:
     other: Layer | None = None
 
     def records(self, connection: Connection, without: str | None = None) -> Iterator[pa.RecordBatch]:
-        """Identifier, sequence and multiplicity, in digest order. `without` names a table of digests."""
+        """Yield identifiers, sequences and multiplicities in digest order. `without` names a table of digests."""
         for partition, members in self._members(without):
             yield from stream(
                 connection,
@@ -75,9 +78,11 @@ class RecordSet:
             )
 
     def sample(self, connection: Connection, size: int, key: int) -> list[str]:
-        """Some records' sequences. Digests are a shuffle already, so only the ranges nearest the key are read."""
+        """Sample the records' sequences. Digests are a shuffle already, so only the ranges nearest the key are read."""
         found: list[str] = []
-        for partition, members in sorted(self._members(None), key=lambda of: of[0].index ^ (key * of[0].count >> 64)):
+        for partition, members in sorted(
+            self._members(None), key=lambda pair: pair[0].index ^ (key * pair[0].count >> 64)
+        ):
             if len(found) < size:
                 chosen = f"(FROM {members} ORDER BY xor(hi, {key}::UBIGINT), lo, identifier LIMIT {size - len(found)})"
                 joined = f"{chosen} JOIN {sequences_of(self._history, partition)} USING (hi, lo)"
@@ -89,7 +94,7 @@ class RecordSet:
     def weighted_sequences(
         self, connection: Connection, without: str | None = None, weigh: Weigh | None = None
     ) -> Iterator[pa.RecordBatch]:
-        """Each sequence once, in digest order, with the summed weight of its records."""
+        """Yield each sequence once, in digest order, with the summed weight of its records."""
         weight = "multiplicity" if self.name == "replay" else "1"
         for partition, members in self._members(without, with_ages=bool(weigh)):
             summed = f"(SELECT hi, lo, sum({weight})::BIGINT AS weight FROM {members} GROUP BY hi, lo)"
@@ -102,7 +107,7 @@ class RecordSet:
             )
 
     def _weighed(self, connection: Connection, members: str, weigh: Weigh) -> str:
-        """`weigh` is asked once for each history that occurs, not for each record."""
+        """Weigh the records, calling `weigh` once for each history that occurs and not for each record."""
         connection.execute(f"CREATE OR REPLACE TEMP TABLE members AS SELECT hi, lo, ages FROM {members}")
         histories = [ages for (ages,) in connection.execute("SELECT DISTINCT ages FROM members").fetchall()]
         oldest_first = [str(age) for age in reversed(range(len(self._history)))]
@@ -130,3 +135,40 @@ class RecordSet:
                 joins += f" SEMI JOIN {self.other.rows('records', partition)} USING ({_key(self.settings)})"
             everything = presence(self._history, self.settings, partition, with_ages)
             yield partition, f"(SELECT * FROM {everything} {joins} WHERE {condition})"
+
+
+# Losing more than this of the release before points to a change of policy, not to curation.
+MASS_REMOVAL = 0.25
+
+
+def summarise(connection: Connection, layers: Sequence[Layer], settings: LedgerConfig) -> dict[str, Any]:
+    """Count the last layer's sets, before decontamination."""
+    conditions = CONDITIONS | {"renamed": f"{CONDITIONS['forget']} AND sequence_remains"}
+    counters = ", ".join(f"count(*) FILTER ({condition})" for condition in conditions.values())
+    sizes: Counter[str] = Counter()
+    multiplicities: Counter[int] = Counter()
+    partitions = partitions_of(layers)
+    progress = Progress("counting", len(partitions))
+    for partition in partitions:
+        remaining = f"(SELECT DISTINCT hi, lo, true AS sequence_remains FROM {layers[-1].rows('records', partition)})"
+        rows = connection.execute(
+            f"""SELECT multiplicity, {counters}
+            FROM {presence(layers, settings, partition)} LEFT JOIN {remaining} USING (hi, lo)
+            GROUP BY multiplicity"""
+        ).fetchall()
+        for multiplicity, *counts in rows:
+            by_set = dict(zip(conditions, counts, strict=True))
+            sizes.update(by_set)
+            multiplicities[multiplicity] += by_set["union"]
+        progress.update(partition.index + 1)
+    previous = sizes["release"] - sizes["added"] + sizes["forget"]
+    lost_fraction = sizes["forget"] / previous if previous else 0.0
+    return {
+        "records": sizes["release"],
+        "duplicates": layers[-1].read - sizes["release"],
+        **{name: sizes[name] for name in ("added", "forget", "novel", "renamed", "union")},
+        "multiplicity": {str(value): multiplicities[value] for value in sorted(multiplicities)},
+        "rejected": layers[-1].rejected,
+        "lost_fraction": lost_fraction,
+        "mass_removal": lost_fraction > MASS_REMOVAL,
+    }

@@ -18,7 +18,7 @@ def remember(download: Download, files: list[Document]) -> None:
 
 
 def recall(download: Download) -> list[Document] | None:
-    """Each file's path and checksum, unless the row now asks for other checksums."""
+    """Recall each file's path and checksum, unless the release's row now asks for other checksums."""
     path = paths.origin_record(download.origin)
     if not path.exists():
         return None
@@ -35,7 +35,7 @@ def collection_folder(download: Download, files: list[Document]) -> Path:
 
 
 def built_layer(download: Download) -> Path | None:
-    """The layer of this source and of all before it, if it exists."""
+    """Return the layer of this source and of all before it, if it exists."""
     files = recall(download)
     parent = built_layer(download.previous) if download.previous else None
     if files is None or (download.previous and not parent):
@@ -45,7 +45,7 @@ def built_layer(download: Download) -> Path | None:
 
 
 def require_unchanged(download: Download, study: LedgerStudy) -> None:
-    """Otherwise new contents would be stored under the name of the old."""
+    """Refuse a source that changed while it was read, which would be stored under the name of its old contents."""
     for location in download.locations:
         if not is_url(location) and signature_of(location) not in (None, study.signatures[location]):
             raise InputError(location, "it changed after this run was planned", "Run the same command again.")
@@ -63,7 +63,7 @@ def require_files(download: Download, study: LedgerStudy) -> None:
 
 
 def made_once(name: str, make: Callable[[], Path]) -> Path:
-    """The folder that was made of some files. A rerun must not need them, since they may be gone."""
+    """Return the folder that is made of some files. A rerun does not need them, since they may be gone."""
     if not (folder := _made(name)):
         folder = make()
         update_document(paths.origin_record(name), "origin", {"folder": str(folder)})
@@ -85,7 +85,7 @@ def _checksums(files: list[Document]) -> list[str]:
 
 
 def was_read(download: Download) -> bool:
-    """Whether what is made of this source exists, so that its files are not needed."""
+    """Tell whether what is made of this source exists, so that its files are not needed."""
     if (files := recall(download)) is None:
         return False
     if download.stored_as == "collection":

@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Range:
-    """In a hyperparameter's annotation: where the search looks for it."""
+    """The range in which the search looks for a hyperparameter. It goes in that field's annotation."""
 
     low: float
     high: float
     log: bool = False
     whole: bool = False
-    """Set for you, from the hyperparameter's type."""
+    """Whether the values are integers. plmflow sets this from the hyperparameter's type."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class History:
 
     @property
     def releases_since_seen(self) -> int:
-        """0 if the last release holds it."""
+        """How many releases ago it was last held, which is 0 if the last release holds it."""
         return self.present[::-1].index(True)
 
 
@@ -47,23 +47,23 @@ class Batch(Protocol):
     logits: Tensor
     targets: Tensor
     noise: Tensor
-    """Uniform on [0, 1), and the same however the batch is cut or the run is resumed."""
+    """Random numbers, uniform on [0, 1), that are the same however the batch is cut or the run is resumed."""
     weights: Mapping[str, Tensor]
-    """The parameters by name, differentiable."""
+    """The model's parameters by name. Gradients flow through them."""
     state: Mapping[str, Tensor]
 
     def cross_entropy(self, targets: Tensor | None = None) -> Tensor:
-        """Of each row, against the true residues unless others are given."""
+        """Return each row's cross-entropy, against the true residues unless others are given."""
 
     def embeddings(self) -> Tensor:
-        """The vectors after the final norm, differentiable. They cost another pass."""
+        """Return the vectors after the final norm. Gradients flow through them, and they cost another pass."""
 
     def logits_with(self, weights: Mapping[str, Tensor]) -> Tensor:
-        """Those of the same model with other weights, with no gradient."""
+        """Return the logits of the same model with other weights, with no gradient."""
 
 
 class Task(Protocol):
-    """What a hook sees."""
+    """The state of one year's training, as a method's hooks see it."""
 
     step: int
     """How many steps the model has taken, in this task and those before it."""
@@ -73,7 +73,7 @@ class Task(Protocol):
     """The method's own tensors. They are saved with the run, and carried to the next task."""
 
     def fresh_weights(self) -> dict[str, Tensor]:
-        """A draw from the initialisation, fixed by the seed and the step."""
+        """Draw weights from the initialisation. The seed and the step fix the draw."""
 
 
 @dataclass(frozen=True)
@@ -83,28 +83,28 @@ class Term:
     draws_from: SetName
     weight: float = 1.0
     loss: Callable[[Batch], Tensor] | None = None
-    """A value for each row of the batch, or one for all. The term is its mean. By default, the cross-entropy."""
+    """Gives a value for each row of a batch, or one for all, whose mean is the term. The default is cross-entropy."""
     record_weight: Callable[[History], float] | None = None
-    """How often to draw a record, relative to the others, in place of the set's own weights."""
+    """Gives how often to draw a record, relative to the others, in place of the set's own weights."""
 
 
 class Method(Settings):
-    """Its fields are its hyperparameters."""
+    """A way to keep a model up to date. A subclass's fields are its hyperparameters."""
 
     continues: ClassVar[bool] = True
     """Whether a task starts from the year before's pre-decay state, or from new weights."""
     acts_on_first_task: ClassVar[bool] = False
-    """If not, a model's first task is plain training on the release, and is shared with the other methods."""
+    """Whether it acts on a model's first task. If not, that task is plain training, which methods share."""
 
     def terms(self) -> list[Term]:
         return [Term("release")]
 
     def first_terms(self) -> list[Term]:
-        """The loss of a model's first task, which has no past to draw from."""
+        """Return the loss terms of a model's first task, which has no past to draw from."""
         return [Term("release")]
 
     def start_task(self, task: Task) -> None:
-        """Called once before a task's first step, however often the run is resumed."""
+        """This hook is called once before a task's first step, however often the run is resumed."""
 
     def after_step(self, task: Task) -> None:
-        """Called after every optimiser step."""
+        """This hook is called after every optimiser step."""

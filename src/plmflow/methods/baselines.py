@@ -1,16 +1,16 @@
-"""What the continual methods are measured against. The plan gives each its own course of years."""
+"""What the continual methods are measured against. The plan gives each its own years."""
 
 from plmflow.methods.base import Method, Term
 
 
 class SingleYear(Method):
-    """Common practice: a new model for each release."""
+    """Train a new model for each release, as is common practice."""
 
     continues = False
 
 
 class Joint(Method):
-    """A new model on every release so far, for as many steps as a continual one has taken."""
+    """Train a new model on every release so far, for as many steps as a continual one has taken."""
 
     continues = False
 
@@ -19,4 +19,4 @@ class Joint(Method):
 
 
 class FirstYear(Method):
-    """The first release alone, for as many steps as a continual model has taken (CoPeP, Table 2)."""
+    """Train on the first release alone, for as many steps as a continual model has taken (CoPeP, Table 2)."""

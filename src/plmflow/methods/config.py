@@ -48,7 +48,7 @@ class Component:
 
     @property
     def name(self) -> str:
-        """Its state is stored under this."""
+        """The name under which its state is stored."""
         return self.source if self.code is None else self.kind.__name__
 
     @cached_property
@@ -62,10 +62,10 @@ class Component:
     @property
     def ranges(self) -> dict[str, Range]:
         fields = self.kind.model_fields.items()
-        declared = {name: mark for name, of in fields for mark in of.metadata if isinstance(mark, Range)}
+        declared = {name: mark for name, field in fields for mark in field.metadata if isinstance(mark, Range)}
         own = {name: Range(*span, name in declared and declared[name].log) for name, span in self.own_ranges.items()}
         spans = declared | own
-        return {name: replace(spans[name], whole=of.annotation is int) for name, of in fields if name in spans}
+        return {name: replace(spans[name], whole=field.annotation is int) for name, field in fields if name in spans}
 
     def identity(self) -> dict[str, Any]:
         code = self.source if self.code is None else code_digest(self.code)
@@ -86,7 +86,7 @@ class Component:
         return [replace(term, weight=float(term.weight)) for term in terms]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Not the cached method: a user's class cannot be imported by name.
+        # The cached method is left out, since a user's class cannot be imported by name.
         return Component, (self.source, self.values, self.code, self.own_ranges)
 
 
@@ -120,7 +120,7 @@ class MethodConfig:
         return values if len(values) > 1 else next(iter(values.values()))
 
     def with_values(self, chosen: Mapping[str, Any]) -> "MethodConfig":
-        """`chosen` is keyed as `ranges` is."""
+        """Return it with the `chosen` hyperparameters, which are keyed as `ranges` is."""
 
         def changed(component: Component) -> Component:
             keys = {name: f"{component.name}.{name}" for name in component.kind.model_fields}
@@ -131,23 +131,23 @@ class MethodConfig:
         return replace(self, components=tuple(map(changed, self.components)))
 
     def unchosen(self) -> "MethodConfig":
-        """With placeholders for what the search will choose, so that the config's values for those name nothing."""
-        # Well inside the range, and no round number: at 0 or 1 a term could vanish, or become the plain one.
+        """Return it with placeholders for what the search will choose, so that the config's values affect no key."""
+        # The placeholder is well inside the range, since at 0 or 1 a term could vanish or become the plain one.
         inside = {name: span.low + 0.382 * (span.high - span.low) for name, span in self.ranges.items()}
         return self.with_values(
-            {name: round(inside[name]) if of.whole else inside[name] for name, of in self.ranges.items()}
+            {name: round(inside[name]) if span.whole else inside[name] for name, span in self.ranges.items()}
         )
 
 
 @dataclass(frozen=True)
 class Objective:
-    """A recipe in one task."""
+    """A method's loss terms and hooks for one year's training."""
 
     method_config: MethodConfig = MethodConfig()
     is_first: bool = True
 
     def terms(self) -> list[tuple[Component, Term]]:
-        """A method that has no plain term on the release replaces it; what the others add to it is kept."""
+        """The loss terms. A method with no plain term on the release replaces it, and what others add is kept."""
         each = [(component, component.terms(self.is_first)) for component in self.method_config.components]
         replacing = [component.name for component, terms in each if _PLAIN not in terms]
         if len(replacing) > 1:
@@ -161,7 +161,7 @@ class Objective:
         ]
 
     def identity(self) -> dict[str, Any]:
-        """What acts on the run besides its corpora and their weights. Empty for plain training, which is shared."""
+        """Return what acts on the run besides its corpora and their weights. For plain training there is nothing."""
         terms = [(component, term) for component, term in self.terms() if term.weight]
         with_losses = [component for component, term in terms if term.loss]
         acting = [

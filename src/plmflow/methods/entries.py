@@ -1,8 +1,12 @@
-"""From the config's `methods` to recipes."""
+"""Reading the config's `methods`, and catching mistakes that would otherwise train quietly as another method."""
 
+import ast
+import inspect
+import logging
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 from pydantic import ValidationError
@@ -14,20 +18,22 @@ from plmflow.methods.baselines import FirstYear
 from plmflow.methods.config import METHODS, Component, MethodConfig
 from plmflow.methods.user_code import blaming_user_code
 
+log = logging.getLogger(__name__)
+
 
 class Entry(Settings):
     """The keys that any entry of `methods` may have beside its hyperparameters."""
 
     like: str = ""
-    """Makes this a variant of another method, with that one's settings unless they are given here."""
+    """Makes this a variant of the named method, with that one's settings unless they are given here."""
     combine: tuple[str, ...] = ()
-    """Makes this all of these methods at once, each with its own settings."""
+    """Makes this all of the named methods at once, each with its own settings."""
     file: str = ""
     """Makes this the method that a Python file of yours defines."""
     compute_matched: bool | None = None
-    """Share one batch between the terms, in proportion to their weights, rather than draw one for each."""
+    """Whether the terms share one batch, in proportion to their weights, rather than draw one each."""
     tuned: bool | None = None
-    """Take the hyperparameters from the search."""
+    """Whether to take the hyperparameters from the search."""
     ranges: dict[str, tuple[float, float]] = {}  # noqa: RUF012 (pydantic copies it)
     """For any hyperparameter, the lowest and the highest value that the search tries."""
 
@@ -35,7 +41,7 @@ class Entry(Settings):
 def read_methods(
     entries: Mapping[str, Mapping[str, Any] | None], file: SettingsFile, read_code: Callable[[str], str]
 ) -> dict[str, MethodConfig]:
-    """Every built-in method, and the config's own."""
+    """Return every built-in method, and the config's own."""
 
     def code_of(path: str, keys: tuple[str, ...]) -> str:
         try:
@@ -116,7 +122,7 @@ def _configured(
 
 
 def _try_own_constructor(kind: type[Method], values: dict[str, Any]) -> None:
-    """Its faults are the file's. A bad value is the config's, and is left for that to report."""
+    """Report a fault of the constructor as the file's. A bad value is left to be reported as the config's."""
     with blaming_user_code():
         try:
             kind(**values)
@@ -137,3 +143,37 @@ def _combined(method_configs: list[MethodConfig], place: str) -> MethodConfig:
     if not whole.continues or whole.is_a(FirstYear):
         raise InputError(place, "a baseline cannot be combined", "Combine methods that follow the releases.")
     return whole
+
+
+_CALLED = ("terms", "first_terms", "start_task", "after_step")
+
+
+def lint_method(component: Component) -> None:
+    kind = component.kind
+    acts = any(getattr(kind, name) is not getattr(Method, name) for name in _CALLED)
+    is_continual = not acts and kind.continues and not issubclass(kind, FirstYear)
+    for name in _never_called(kind, component.code) if component.code else []:
+        cause = f"nothing calls {component.name}.{name}"
+        if nearest := get_close_matches(name, _CALLED, n=1):
+            remedy = f"Did you mean '{nearest[0]}'?"
+        else:
+            remedy = f"plmflow calls {', '.join(_CALLED)}; a loss acts once terms() gives it as Term(..., loss=...)."
+        if is_continual and (nearest or "loss" in name):
+            raise InputError(component.source, f"{cause}, so it would train exactly as 'continual' does", remedy)
+        log.warning("%s: %s. %s", component.source, cause, remedy)
+
+
+def _never_called(kind: type[Method], code: str) -> list[str]:
+    nodes = list(ast.walk(ast.parse(code)))
+    if any(isinstance(node, ast.Name) and node.id == "getattr" for node in nodes):
+        return []
+    used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    # A class's body may use a function by its name, as in `after_step = shrink`.
+    bodies = (line for node in nodes if isinstance(node, ast.ClassDef) for line in node.body)
+    assigned = (node for line in bodies if isinstance(line, ast.Assign | ast.AnnAssign) for node in ast.walk(line))
+    used |= {node.id for node in assigned if isinstance(node, ast.Name)}
+    # A decorator, such as a validator's, may be what calls a function.
+    plain = [node.name for node in nodes if isinstance(node, ast.FunctionDef) and not node.decorator_list]
+    imported = [base for base in kind.__mro__ if base.__module__ != kind.__module__]
+    own = [name for name in dict.fromkeys(plain) if inspect.isfunction(getattr(kind, name, None))]
+    return [name for name in own if name not in used and not any(hasattr(base, name) for base in imported)]

@@ -10,7 +10,7 @@ class Replay(Method):
     weight: Annotated[Fraction, Range(0, 1)] = 0.357495045651384
     """The replay term's share of the loss: the paper's lambda, from its Table 3."""
     new_data: Literal["novel", "added"] = "novel"
-    """The other term's set. `added` also holds the records that came back."""
+    """The set that the other term draws from. `added` also holds the records that came back."""
 
     def terms(self) -> list[Term]:
         return [Term(self.new_data, 1 - self.weight), Term("replay", self.weight)]

@@ -8,7 +8,7 @@ from plmflow.methods.base import Method, Range, Task
 
 class ShrinkPerturb(Method):
     shrink: Annotated[Fraction, Range(0, 0.9)] = 0.310430229773085
-    """What the weights are multiplied by."""
+    """The factor by which the weights are multiplied."""
     noise: Annotated[Fraction, Range(0, 1)] = 0.713412708958246
     """How much of a new draw from the initialisation is added."""
 

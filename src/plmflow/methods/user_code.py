@@ -24,7 +24,7 @@ def method_in(code: str, path: str) -> type[Method]:
     module = ModuleType(_MODULE_PREFIX + fingerprint(code, path))
     # Pydantic and dataclasses look a class's module up there.
     sys.modules[module.__name__] = module
-    # So that it finds the files beside it, from a job or from a command.
+    # This lets the code find the files beside it, from a job or from a command.
     sys.path.append(str(Path(path).expanduser().parent.absolute()))
     with blaming_user_code():
         exec(compile(_parse(code, path), path, "exec"), vars(module))
@@ -38,7 +38,7 @@ def method_in(code: str, path: str) -> type[Method]:
 
 @cache
 def code_digest(code: str) -> str:
-    """Comments, docstrings, layout and the version of Python change nothing."""
+    """Fingerprint the user's code. Comments, docstrings, layout and the version of Python change nothing."""
     return fingerprint(_outline(ast.parse(code)))
 
 
@@ -54,7 +54,7 @@ def blaming_user_code() -> Iterator[None]:
 
 
 def _explain(error: Exception) -> tuple[str, str]:
-    """A cause and a remedy. Pydantic's own words would not help someone who never chose it."""
+    """Return a cause and a remedy. Pydantic's own words would not help someone who never chose to use it."""
     if isinstance(error, ValidationError) and (first := error.errors()[0])["type"] == "frozen_instance":
         remedy = "Keep tensors in task.state, which is saved with the run. Declare a hyperparameter as: rate: float = 1"
         return f"a method cannot set self.{first['loc'][0]}", remedy

@@ -17,7 +17,7 @@ INIT_RANGE = 0.02
 
 
 class Amplify(Encoder):
-    """Its parameters carry the published names."""
+    """The AMPLIFY encoder. Its parameters carry the published names."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
@@ -64,7 +64,7 @@ class Amplify(Encoder):
 
 
 class Amplify32(Amplify):
-    """The same computation. Its file interleaves q, k and v by head, and has the gate after the value."""
+    """AMPLIFY with 32 tokens. Its file interleaves q, k and v by head, and has the gate after the value."""
 
     def published_weights(self) -> Tensors:
         weights = super().published_weights()
@@ -95,7 +95,7 @@ class _Block(Block):
         super().__init__()
         self.heads = config.heads
         self.q, self.k, self.v, self.wo = (nn.Linear(config.width, config.width, bias=False) for _ in range(4))
-        # Two thirds of the nominal size, rounded up to a multiple of 8.
+        # AMPLIFY takes two thirds of the nominal size, rounded up to a multiple of 8.
         self.ffn = _SwiGlu(config.width, -(-(2 * config.intermediate_size // 3) // 8) * 8)
         self.attention_norm = RmsNorm(config)
         self.ffn_norm = RmsNorm(config)
@@ -123,7 +123,7 @@ class _SwiGlu(nn.Module):
         self.w3 = nn.Linear(inner_width, width, bias=False)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        # Two products, since the backward pass of a fused one would have to join the gradients of every token.
+        # There are two products, since the backward pass of a fused one would have to join every token's gradients.
         gate, value = [linear(hidden, weight) for weight in self.w12.weight.chunk(2)]
         return cast(Tensor, self.w3(silu(gate) * value))
 

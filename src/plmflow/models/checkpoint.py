@@ -35,7 +35,7 @@ def save_checkpoint(model: Encoder, folder: Path) -> None:
 
 
 def load_checkpoint(name: Path | str) -> Encoder:
-    """From a folder or a name on the hub."""
+    """Load a model from a folder or from a name on the hub."""
     folder = locate(str(name))
     model = build_model(read_config(folder))
     try:

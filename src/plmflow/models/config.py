@@ -10,25 +10,25 @@ from plmflow.models.architectures import ARCHITECTURES, ArchitectureName
 
 class ModelConfig(Settings):
     architecture: Deciding[ArchitectureName] = "amplify"
-    """`amplify_32` is the 32-token layout of CoPeP's checkpoints."""
+    """The model's architecture. `amplify_32` is the 32-token layout of CoPeP's checkpoints."""
     size: Deciding[str] = ""
     """A published size, in place of the next four keys: 120M or 350M for AMPLIFY; 8M, 35M, 150M or 650M for ESM-2."""
     layers: Deciding[PositiveInt] = 24
-    """Transformer blocks."""
+    """The number of transformer blocks."""
     width: Deciding[PositiveInt] = 640
     """The hidden size."""
     heads: Deciding[PositiveInt] = 10
-    """Attention heads."""
+    """The number of attention heads."""
     intermediate_size: Deciding[int] = Field(default=2560, ge=2)
     """The feed-forward width. AMPLIFY's SwiGLU layer is two thirds of it."""
     max_length: Deciding[int] = Field(default=512, ge=3)
-    """Tokens in a crop, the start and end tokens included."""
+    """The most tokens in a crop, the start and end tokens included."""
     norm_epsilon: Deciding[PositiveFloat] = 1e-5
-    """Of every normalisation."""
+    """The epsilon of every normalisation."""
     token_dropout: Deciding[bool] = True
-    """For ESM-2: whether masked tokens' embeddings are zeroed and the others rescaled."""
+    """Whether ESM-2 zeroes the embeddings of masked tokens, and rescales the others."""
     start_from: Deciding[str] = ""
-    """A checkpoint's folder or hub name to start from. It then sets every key here but max_length."""
+    """A checkpoint's folder or hub name to start from. It then sets every key here but `max_length`."""
 
     def shape(self) -> dict[str, Any]:
         """Return the settings that decide the computation. Runs are named by them."""

@@ -36,11 +36,11 @@ class Encoder(nn.Module):
 
     @abstractmethod
     def normalise(self, hidden: Tensor) -> Tensor:
-        """The final norm, of the last block's output."""
+        """Apply the final norm to the last block's output."""
 
     @abstractmethod
     def decode(self, hidden: Tensor) -> Tensor:
-        """From the last block's output to logits."""
+        """Turn the last block's output into logits."""
 
     @abstractmethod
     def initialise(self, seed: int) -> None: ...
@@ -53,14 +53,14 @@ class Encoder(nn.Module):
 
     @abstractmethod
     def own_weights(self, published: Tensors) -> Tensors:
-        """The inverse of `published_weights`."""
+        """Convert weights from the published layout. This undoes `published_weights`."""
 
     def tokenizer_files(self) -> dict[str, str]:
         """Return the name and the text of any files that a checkpoint has beside its config and its weights."""
         return {}
 
     def forward(self, packed: Packed, selected: Tensor, kernels: Kernels | None = None) -> Tensor:
-        """Logits at the selected tokens only."""
+        """Return the logits at the selected tokens only."""
         use = kernels or self.kernels
         hidden = _last_of(self.hidden_states(packed, selected, use))
         # Scores are differences of logits, which bf16 would round to steps of about 0.03.
@@ -68,13 +68,13 @@ class Encoder(nn.Module):
             return self.decode(hidden).float()
 
     def embeddings(self, packed: Packed, selected: Tensor | None = None, kernels: Kernels | None = None) -> Tensor:
-        """The vectors after the final norm: every token's, or those at `selected`."""
+        """Return the vectors after the final norm, of every token or of those at `selected`."""
         return self.normalise(_last_of(self.hidden_states(packed, selected, kernels)))
 
     def hidden_states(
         self, packed: Packed, selected: Tensor | None = None, kernels: Kernels | None = None
     ) -> Iterator[Tensor]:
-        """The embedded tokens, then each block's output; the last block's only at `selected`, if that is given."""
+        """Yield the embedded tokens and then each block's output. The last is cut to `selected`, if that is given."""
         use = kernels or self.kernels
         angles = (packed.positions[:, None] * self.frequencies)[:, None, :]
         rotation = angles.cos().repeat(1, 1, 2), torch.cat([-angles.sin(), angles.sin()], dim=-1)
@@ -98,5 +98,5 @@ class Encoder(nn.Module):
 
 
 def _last_of(states: Iterator[Tensor]) -> Tensor:
-    """Without holding on to the others."""
+    """Return the last item, without holding on to the others."""
     return deque(states, maxlen=1).pop()

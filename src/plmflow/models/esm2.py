@@ -16,7 +16,7 @@ from plmflow.models.packing import Packed
 from plmflow.models.tensors import Tensors
 
 INIT_DEVIATION = 0.02
-# The share of tokens that were not <mask> in ESM-2's own training.
+# This share of the tokens was not <mask> in ESM-2's own training.
 _UNMASKED_SHARE = 1 - 0.15 * 0.8
 
 _PUBLISHED_NAMES = {
@@ -80,7 +80,7 @@ class Esm2(Encoder):
             "model_type": "esm",
             "architectures": ["EsmForMaskedLM"],
             "position_embedding_type": "rotary",
-            # As in the published configs, whose 1,026 stands for 1,024 tokens.
+            # The published configs count in the same way, so that their 1,026 stands for 1,024 tokens.
             "max_position_embeddings": self.config.max_length + 2,
             "token_dropout": self.config.token_dropout,
             "emb_layer_norm_before": False,
@@ -112,7 +112,7 @@ class Esm2(Encoder):
 
 
 def _gelu(hidden: Tensor) -> Tensor:
-    """torch's fused kernel approximates erf. That is harmless in training or in bf16, but moves logits by 1e-4."""
+    """Apply GELU. torch's fused kernel moves logits by 1e-4, which is harmless only in training or in bf16."""
     if torch.is_grad_enabled() or hidden.dtype == torch.bfloat16:
         return gelu(hidden)
     return hidden * 0.5 * (1 + torch.erf(hidden / 2**0.5))

@@ -29,7 +29,7 @@ _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(/(?P<folder>\w[\w./
 
 
 def locate(name: str) -> Path:
-    """A folder, or else `owner/model[/subfolder][@revision]`. Only safetensors are read, never a pickle."""
+    """Find a folder, or else fetch `owner/model[/subfolder][@revision]`. No pickle is ever read."""
     folder = Path(name).expanduser()
     on_hub = _HUB_NAME.fullmatch(name)
     if on_hub and not folder.exists() and not Path(folder.parts[0]).is_dir():
@@ -46,14 +46,14 @@ def locate(name: str) -> Path:
 
 
 def require_sound(folder: Path, *files: str) -> None:
-    """If it is a checkpoint of the store. A copy elsewhere is its owner's to change."""
+    """Check the checksums of a checkpoint in the store. A copy elsewhere is its owner's to change."""
     if f"/{paths.STORE}/" in f"{folder.absolute()}/":
         for file in files:
             checked(folder / file)
 
 
 def _download(name: str, repository: str, folder: str | None, revision: str | None) -> Path:
-    # Slow to import, and needed only here.
+    # The hub's client is slow to import, and is needed only here.
     from huggingface_hub import hf_hub_download
 
     try:
@@ -69,7 +69,7 @@ def _download(name: str, repository: str, folder: str | None, revision: str | No
 
 
 def checkpoint_digest(folder: Path) -> str:
-    """Of all that decides what it computes. Its copy and its scores are stored under this."""
+    """Hash all that decides what a checkpoint computes. Its copy and its scores are stored under this digest."""
     require_sound(folder, WEIGHTS)
     return fingerprint(checksum_of(folder / WEIGHTS), read_config(folder).shape())
 
@@ -100,5 +100,5 @@ def _from_published(published: dict[str, Any]) -> ModelConfig:
 
 
 def checkpoint_files(name: str) -> list[str]:
-    """Where a checkpoint's files are, if it is a folder and not a name on the hub."""
+    """List a checkpoint's files, if it is a folder and not a name on the hub."""
     return [resolve(f"{name}/{file}", Path()) for file in (CONFIG, WEIGHTS)] if name else []

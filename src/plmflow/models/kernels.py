@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from plmflow.models.packing import Packed
 
 Attend = Callable[[Packed, Tensor, Tensor, Tensor], Tensor]
-# The cosines and the signed sines of every token's rotary angles.
+# These are the cosines and the signed sines of every token's rotary angles.
 Rotation = tuple[Tensor, Tensor]
 
 # Each size of micro-batch is compiled once, with and without gradients. torch's own limit is 8.
@@ -22,14 +22,14 @@ class Block(nn.Module):
 
     @abstractmethod
     def project(self, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Queries, keys and values, each (tokens, heads, head width), with rotary pairs half a head apart.
+        """Return queries, keys and values, each (tokens, heads, head width), with rotary pairs half a head apart.
 
         They are three products: the backward pass of a fused one spends a twentieth of a step joining its gradients.
         """
 
     @abstractmethod
     def finish(self, hidden: Tensor, attended: Tensor) -> Tensor:
-        """Both residual branches."""
+        """Add both residual branches."""
 
 
 def _attention(block: Block, hidden: Tensor, rotation: Rotation, packed: Packed, attend: Attend) -> Tensor:
@@ -49,11 +49,11 @@ def _whole_block(block: Block, hidden: Tensor, rotation: Rotation, packed: Packe
 
 @dataclass(frozen=True)
 class Kernels:
-    """Every choice gives the same numbers, within rounding."""
+    """A choice of how to compute the model. Every choice gives the same numbers, within rounding."""
 
     attend: Attend = Packed.attend_plainly
     in_bf16: bool = False
-    """Of matrix products. Weights, gradients, norms and the residual stream stay in fp32."""
+    """Whether matrix products are in bf16. Weights, gradients, norms and the residual stream stay in fp32."""
     attention: Callable[[Block, Tensor, Rotation, Packed, Attend], Tensor] = _attention
     whole_block: Callable[[Block, Tensor, Rotation, Packed, Attend], Tensor] = _whole_block
 
@@ -66,7 +66,7 @@ class Kernels:
         return self.whole_block is not _whole_block
 
     def compiled(self) -> "Kernels":
-        """One graph for each block and token count, which costs the host far less than shapes that may vary."""
+        """Compile a graph for each block and token count, which costs the host far less than shapes that may vary."""
         settings = torch._dynamo.config
         settings.recompile_limit = max(settings.recompile_limit, _MOST_COMPILATIONS)
         return replace(

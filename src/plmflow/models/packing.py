@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-# Short enough that attention within the filler costs next to nothing.
+# Filler proteins are short enough that attention within them costs next to nothing.
 _FILLER_LENGTH = 64
 
 
@@ -20,9 +20,9 @@ class Packed:
     """Each token's place in its own protein."""
     offsets: Tensor
     runs: list[tuple[int, int]]
-    """The proteins in order, as (how many, of what length)."""
+    """The proteins' lengths in order, as pairs of a count and the length that so many neighbours share."""
     length_limit: int
-    """No protein is longer."""
+    """A length that no protein exceeds."""
 
     @classmethod
     def of(cls, tokens: NDArray[np.int64], offsets: NDArray[np.int64], device: torch.device) -> "Packed":
@@ -36,7 +36,7 @@ class Packed:
     def filled(
         cls, tokens: NDArray[np.int64], offsets: NDArray[np.int64], device: torch.device, multiple: int, context: int
     ) -> "Packed":
-        """For compiled blocks, which treat the token count and the length limit as constants.
+        """Pad the batch for compiled blocks, which treat the token count and the length limit as constants.
 
         Filler proteins, which no loss reads, bring the count up to a `multiple`. The limit is a multiple of `context`.
         """
@@ -46,7 +46,7 @@ class Packed:
         return replace(packed, length_limit=-(-packed.length_limit // context) * context)
 
     def attend_plainly(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """All are (tokens, heads, head width). Neighbours of equal length share a call, and none needs a mask."""
+        """Attend within each protein, on (tokens, heads, head width). Neighbours of equal length share a call."""
         sizes = [count * length for count, length in self.runs]
         outputs = []
         for run, *parts in zip(self.runs, queries.split(sizes), keys.split(sizes), values.split(sizes), strict=True):
@@ -55,7 +55,7 @@ class Packed:
         return torch.cat(outputs)
 
     def attend_in_one_kernel(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """The same, by FlashAttention. It needs a GPU and half precision."""
+        """Attend within each protein by FlashAttention, which needs a GPU and half precision."""
         # It takes as long to import as torch itself.
         from torch.nn.attention.varlen import varlen_attn
 

@@ -15,12 +15,12 @@ Tensors = dict[str, Tensor]
 
 
 def copied_to_cpu(tensors: Mapping[str, Tensor]) -> Tensors:
-    """Copies, since under ZeRO all the parameters are views of one buffer."""
+    """Copy the tensors to the CPU. Under ZeRO they are all views of one buffer, which must not be saved whole."""
     return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
 
 
 def write_tensors(path: Path, tensors: Tensors, metadata: dict[str, str] | None = None) -> None:
-    """A `seals.BLANK` in the metadata becomes the file's checksum."""
+    """Write a safetensors file. A `checksums.BLANK` in the metadata becomes the file's checksum."""
     try:
         with replacing_from_folder(path) as draft:
             save_file(tensors, draft, metadata)

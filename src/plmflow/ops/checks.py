@@ -1,10 +1,10 @@
-"""Whether this machine has what a study needs."""
+"""Whether this machine has what a study needs, as `plmflow doctor` reports it and as a run requires it."""
 
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
@@ -19,18 +19,20 @@ from humanfriendly import format_size
 from plmflow.core import paths
 from plmflow.core.errors import InputError, PlmflowError
 from plmflow.core.locations import is_url, resolve
-from plmflow.homology.programs import run_program
+from plmflow.homology.searcher import run_program
 from plmflow.leakage.plan import TrainHead
 from plmflow.ledger.plan import Download
+from plmflow.ops.costs import Cost, Costs
 from plmflow.pipeline.job import Job
 from plmflow.pipeline.plan import Plan
+from plmflow.pipeline.resources import Resources
+from plmflow.sources.fetch import find_release, remedy_for_missing
 from plmflow.sources.transfer import Client, Unavailable
-from plmflow.sources.uniprot import find_release, remedy_for_missing
 from plmflow.study import Config
 from plmflow.training.plan import Stable
 
 _PROGRAMS = {"mmseqs": "version", "blastp": "-version", "makeblastdb": "-version"}
-# As in envs/search.yaml.
+# These are the versions that envs/search.yaml asks for.
 _MMSEQS_VERSIONS = range(14, 20)
 _TORCH_PROBE = """
 import torch
@@ -40,7 +42,7 @@ print(torch.version.cuda or '', *map(torch.cuda.get_device_name, range(torch.cud
 
 @dataclass(frozen=True)
 class Finding:
-    """`note` is what only some uses need."""
+    """The outcome of one check. The verdict `note` is for something that only some uses need."""
 
     verdict: Literal["ok", "note", "FAIL"]
     subject: str
@@ -78,7 +80,7 @@ def check_software() -> Iterator[Finding]:
 
 
 def check_packages(jobs: Collection[Job], config: Config) -> Iterator[Finding]:
-    """Those that these jobs would miss only after their wait for a GPU."""
+    """Check for the packages that these jobs would otherwise miss only after their wait for a GPU."""
     settings = {"training": config.training, "leakage.training": config.leakage.training}
     used = {job.phase.training for job in jobs if isinstance(job, Stable)}
     used |= {config.leakage.training for job in jobs if isinstance(job, TrainHead)}
@@ -97,7 +99,7 @@ def require_packages(jobs: Collection[Job], config: Config) -> None:
 
 
 def check_gpu(wanted: int) -> Iterator[Finding]:
-    """`wanted` is the most that any rule asks for."""
+    """Check this machine's GPUs. `wanted` is the most that any rule asks for."""
     probe = subprocess.run([sys.executable, "-c", _TORCH_PROBE], capture_output=True, text=True, check=False)
     cuda, *cards = probe.stdout.strip().split(";")
     remedy = "Or set gpu to 0 in profiles/default/resources.yaml."
@@ -127,14 +129,16 @@ def check_disk(needed: float) -> Iterator[Finding]:
 
 
 def check_sources(plan: Plan[Config], pending: list[Job], is_offline: bool) -> Iterator[Finding]:
-    """Those that are still needed. Servers are asked only for headers: one file's, and each release's."""
+    """Check the sources that are still needed. Servers are asked only for headers."""
     downloads = [job for job in pending if isinstance(job, Download)]
     places = [place for job in downloads for place in job.locations]
     for place in (place for place in places if not is_url(place) and not Path(place).is_file()):
         yield Finding("FAIL", "source", f"there is no file {place}", "Correct the path, or put the file back.")
     yield Finding("ok", "sources", f"{len(downloads)} are still to be read")
     mirrors = [
-        resolve(of, Path()) for of in plan.study.config.sources.mirrors if any(not job.locations for job in downloads)
+        resolve(mirror, Path())
+        for mirror in plan.study.config.sources.mirrors
+        if any(not job.locations for job in downloads)
     ]
     for place in (place for place in mirrors if not is_url(place) and not Path(place).is_dir()):
         yield Finding("FAIL", "mirror", f"there is no folder {place}", "Correct sources.mirrors.")
@@ -147,7 +151,7 @@ def check_sources(plan: Plan[Config], pending: list[Job], is_offline: bool) -> I
 
 
 def _check_releases(downloads: list[Download], mirrors: list[str], config: Config) -> Iterator[Finding]:
-    """UniProt drops most old releases, and a run would meet the gap only after fetching those before it."""
+    """Check every release now. UniProt drops most old ones, and a run would meet a gap only after many downloads."""
     client = Client(config.sources.model_copy(update={"retries": 0}))
     for job in (job for job in downloads if not paths.origin_record(job.origin).exists()):
         with suppress(Unavailable, requests.RequestException):
@@ -173,3 +177,35 @@ def _ask(host: str, url: str) -> Finding:
         return Finding("FAIL", host, f"it cannot be reached ({type(error).__name__})", remedy)
     is_absent = status in (404, 410)
     return Finding("FAIL", host, f"it has no {url}", remedy) if is_absent else Finding("ok", host, "it answers")
+
+
+_LARGE_DOWNLOAD = 50e9
+
+
+def require_capacity(
+    plan: Plan[Config], jobs: Iterable[Job], resources: Mapping[str, Resources], is_local: bool
+) -> None:
+    costs, jobs = Costs(plan, resources), list(jobs)
+    total = sum(map(costs.of, jobs), Cost())
+    if total.download_bytes < _LARGE_DOWNLOAD or not plan.study.config.check_capacity:
+        return
+    free, lacks = shutil.disk_usage(Path()).free, []
+    if total.disk_bytes > free:
+        lacks.append(f"needs about {format_size(total.disk_bytes)} of disk where {format_size(free)} is free")
+    wanted = max(resources[job.rule].gpu for job in jobs)
+    if is_local and wanted > (present := gpus_here()):
+        lacks.append(
+            f"needs {total.gpu_seconds / 3600:,.0f} GPU-hours, {wanted} GPUs at a time, where there are {present}"
+        )
+    if lacks:
+        raise InputError(
+            "this run",
+            f"it would download about {format_size(total.download_bytes)}, and {' and '.join(lacks)}",
+            "Nothing was fetched. 'plmflow plan' shows the cost. "
+            "'make demo' or 'plmflow init demo' is the same workflow at a laptop's size. "
+            "On a cluster, add --profile slurm. To go on regardless, set 'check_capacity: false'.",
+        )
+
+
+def gpus_here() -> int:
+    return len(list(Path("/dev").glob("nvidia[0-9]*")))

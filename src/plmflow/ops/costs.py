@@ -14,8 +14,8 @@ from plmflow.figures.plan import Maps
 from plmflow.leakage.plan import FindHomologs, LabelDomains, StoreProteins, TrainHead
 from plmflow.ledger.plan import Download, Ingest, Summary
 from plmflow.models.config import ModelConfig
+from plmflow.ops.activity import steps_saved
 from plmflow.ops.pace import Pace
-from plmflow.ops.progress import steps_saved
 from plmflow.ops.sizes import MEAN_LENGTH, Sizes, as_count, shape_of
 from plmflow.pipeline.job import Job
 from plmflow.pipeline.plan import Plan
@@ -33,18 +33,18 @@ _ASSUMPTIONS = [
     "A job is counted whole unless its run has a save, though it may find its work already stored.",
 ]
 
-# CPU-seconds.
+# These costs are in CPU-seconds.
 _START, _START_WITH_TORCH, _START_OF_MMSEQS = 0.9, 4.0, 3.0
 _INGEST, _SUMMARY, _CORPUS = 10.5e-6, 1.2e-6, 6.5e-6
 _SEARCH_A_RESIDUE_AND_QUERY, _SPLIT_A_RESIDUE_PAIR = 1.33e-9, 1 / 6e9
 _START_OF_UMAP, _UMAP_A_POINT = 40.0, 2e-3
 _LABEL_A_RESIDUE_AND_PROFILE = 2.4e-8
-# For each step of MMseqs2's -s above 4.
+# The cost grows by this factor for each step of MMseqs2's -s above 4.
 _SLOWER_A_SENSITIVITY = 2.75
 _DOWNLOAD_BYTES_A_SECOND = 100e6
-# Operations a second on a core, for a model at least so wide.
+# These are the operations a second on one core, for a model that is at least so wide.
 _CPU_FLOPS, _FULL_SPEED_WIDTH = 63e9, 320
-# On an H200: training by the model's width, and scoring by its precision.
+# These were measured on an H200. Training depends on the model's width, and scoring on its precision.
 _GPU_TRAINING_FLOPS = {640: 227e12, 1280: 395e12}
 _GPU_SCORING_FLOPS = {"fp32": 30e12, "bf16": 143e12}
 _START_ON_A_GPU = 45.0
@@ -52,7 +52,7 @@ _OUR_GPU_RATE = (
     "GPUs run as fast as one H200 did: 940 sequences a second in training AMPLIFY-120M, and 250 for ESM-2 650M. "
     "'plmflow rehearse' measures yours."
 )
-# Bytes for each record, new sequence, and corpus row.
+# These are the bytes that each record, new sequence and row of a corpus takes.
 _LAYER_RECORD, _LAYER_SEQUENCE, _CORPUS_ROW = 30, 200, 212
 
 
@@ -63,7 +63,7 @@ class Cost:
     cpu_seconds: float = 0
     gpu_seconds: float = 0
     seconds: float = 0
-    """By the clock."""
+    """The job's time by the clock."""
 
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
@@ -71,22 +71,22 @@ class Cost:
 
 class Costs:
     def __init__(self, plan: Plan[Config], resources: Mapping[str, Resources], from_scratch: bool = False) -> None:
-        """With `from_scratch`, a run's saved steps are counted too."""
+        """Prepare to price a plan's jobs. With `from_scratch`, a run's saved steps are counted too."""
         self._plan, self._from_scratch = plan, from_scratch
         self._resources = resources
         self._sizes = Sizes(plan.study)
         self._pace = Pace.last()
-        # Of the jobs met so far. Both keep their order.
+        # Both describe the jobs that were priced so far, and keep their order.
         self._uncosted: dict[str, None] = {}
         self._further_assumptions: dict[str, None] = {}
 
     def assumptions(self) -> list[str]:
-        """Those behind the costs given so far."""
+        """List the assumptions behind the costs given so far."""
         uncosted = f"Some or all jobs of these count only their start: {', '.join(self._uncosted)}."
         return [*_ASSUMPTIONS, *self._further_assumptions, *([uncosted] if self._uncosted else [])]
 
     def is_priced(self, rule: str) -> bool:
-        """False if some job met so far counted only its start."""
+        """Tell whether every job so far was priced. For one that was not, only its start is counted."""
         return rule not in self._uncosted
 
     def _assume(self, sentence: str) -> None:
@@ -182,14 +182,10 @@ class Costs:
         copies = (3 if job.phase.kind == "stable" else 1) + left // settings.snapshot_steps
         disk = Cost(disk_bytes=4 * _parameters(model) * copies)
         if self._pace and (pace := self._pace.tokens_per_second_for(model, resources)):
-            self._further_assumptions[f"The model trains as in the rehearsal of {self._pace.date}: {self._pace}."] = (
-                None
-            )
+            self._assume(f"The model trains as in the rehearsal of {self._pace.date}: {self._pace}.")
             return disk + _holding(resources, tokens / pace)
         if self._pace:
-            self._further_assumptions["Runs of another model or device than the rehearsal's do not use its pace."] = (
-                None
-            )
+            self._assume("Runs of another model or device than the rehearsal's do not use its pace.")
         return disk + self._compute(job, model, tokens * _flops_a_token(model), _training_flops(model))
 
     def _scoring(self, job: Job, scored: Model, tokens: float, benchmark: str | None = None) -> Cost:
@@ -209,7 +205,7 @@ class Costs:
         return self._sizes.residues_of(job)
 
     def _model_of(self, job: Stable | StartingWeights) -> ModelConfig:
-        """A checkpoint has its own shape, whatever the config says."""
+        """Return the model's shape. A checkpoint has its own, whatever the config says."""
         if isinstance(job, StartingWeights):
             return self._shape_of(job, self._plan.study.config.model)
         model = job.phase.model
@@ -233,7 +229,7 @@ class Costs:
 
 
 def seconds_along_longest_chain(jobs: Sequence[Job], costs: Mapping[Job, Cost]) -> float:
-    """`jobs` are in an order in which they could run."""
+    """Return the time of the longest chain of `jobs`, which are in an order in which they could run."""
     ends: dict[Job, float] = {}
     for job in jobs:
         ends[job] = costs[job].seconds + max((ends.get(need, 0) for need in job.needs), default=0)
@@ -241,7 +237,7 @@ def seconds_along_longest_chain(jobs: Sequence[Job], costs: Mapping[Job, Cost]) 
 
 
 def _holding(resources: Resources, computing_seconds: float) -> Cost:
-    """A job holds all its cores and GPUs until it ends."""
+    """Price a job that holds all its cores and GPUs until it ends."""
     seconds = computing_seconds + (_START_ON_A_GPU if resources.gpu else _START_WITH_TORCH)
     return Cost(0, 0, seconds * resources.threads * resources.nodes, computing_seconds * resources.gpu, seconds)
 
@@ -255,7 +251,7 @@ def _parameters(model: ModelConfig) -> int:
 
 
 def _crop(model: ModelConfig) -> float:
-    """The mean length of a crop, for lengths spread about as real ones are."""
+    """Estimate the mean length of a crop, for lengths that are spread about as real ones are."""
     return float((MEAN_LENGTH**-2 + model.max_length**-2) ** -0.5)
 
 

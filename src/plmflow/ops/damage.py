@@ -1,22 +1,25 @@
-"""Finding the damaged files of the store."""
+"""Finding the damaged files of the store, and setting their work aside so that the next run makes it again."""
 
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from plmflow.core import paths
-from plmflow.core.checksums import SUFFIX, problem_of
+from plmflow.core.checksums import SUFFIX, checksum_file_of, problem_of
 from plmflow.core.documents import Document, parse_intact
 from plmflow.core.locks import is_locked
 from plmflow.core.messages import Progress
+from plmflow.ledger.plan import Download
 from plmflow.models.files import CONFIG, WEIGHTS
-from plmflow.pipeline.job import Target
+from plmflow.pipeline.job import Job, Target
 from plmflow.pipeline.plan import Plan
 from plmflow.study import Config
-from plmflow.training.files import CHECKPOINT, MANIFEST, STATE
+from plmflow.training.run import CHECKPOINT, MANIFEST, METRICS, PREVIOUS_STATE, STATE, can_fall_back
 
-# Folders that appear whole, and the files that each then has, with or without seals.
+# Folders of these kinds appear whole, and then have these files, even if they have no checksums.
 _REQUIRED = {
     paths.LAYERS: ["layer.json"],
     paths.COLLECTIONS: ["layer.json"],
@@ -53,11 +56,13 @@ def altered_results(plan: Plan[Config]) -> Iterator[Fault]:
 
 
 def _expected_in(root: Path) -> Iterator[Path]:
-    """Every file that is there, and every file that a seal or a manifest says should be."""
+    """List every file that is there, and every file that a checksum or a manifest says should be."""
     for parent, folders, names in os.walk(root, followlinks=True):
         folder = Path(parent)
         folders[:] = [
-            of for of in folders if not of.startswith(".") and of not in _NOT_OURS and folder / of != paths.DAMAGED
+            name
+            for name in folders
+            if not name.startswith(".") and name not in _NOT_OURS and folder / name != paths.DAMAGED
         ]
         yield from (folder / name for name in _REQUIRED.get(folder.parent, []))
         for name in names:
@@ -92,3 +97,84 @@ def _problem_of(file: Path) -> str | None:
     if file.suffix in (".json", ".run") and parse_intact(file.read_bytes()) is None:
         return "its contents do not fit their checksum, or are not JSON"
     return None
+
+
+# A piece of work lies two levels below the store, except for these kinds.
+_DEPTHS = {"hits": 4, "domains": 3, "exposure": 3}
+# These kinds make their files one at a time, so only the damaged file need be made again.
+_IN_PIECES = ("hits", "splits", "domains/labels", "domains/homologs", "searches")
+_TRAINED = ("runs", "domains/heads")
+
+
+@dataclass(frozen=True)
+class Repair:
+    fault: Fault
+    aside: tuple[Path, ...]
+    """The files and folders that are moved aside."""
+    work: Path | None = None
+    """The folder, as receipts name it, of the jobs that then run again."""
+    retrains: bool = False
+
+    @classmethod
+    def of(cls, fault: Fault) -> "Repair":
+        file = fault.path
+        if not file.is_relative_to(paths.STORE):
+            return cls(fault, (file,))
+        parts = file.relative_to(paths.STORE).parts
+        work = paths.STORE.joinpath(*parts[: _DEPTHS.get(parts[0], 2)])
+        if _is_under(file, _TRAINED):
+            is_spare = file.name in (METRICS, PREVIOUS_STATE) or (file.name == STATE and can_fall_back(work))
+            return cls(fault, (file,)) if is_spare else cls(fault, (work,), work, retrains=True)
+        if parts[0] == "splits" and len(parts) > 3 and parts[2] not in ("shards", "rounds"):
+            return cls(fault, (file.parent,), file.parent)
+        if _is_under(file, _IN_PIECES):
+            return cls(fault, (file, work / "hits.json") if parts[0] == "hits" else (file,), work)
+        return cls(fault, (work,), work)
+
+
+def jobs_to_redo(plan: Plan[Config], repairs: Iterable[Repair]) -> list[Job]:
+    """Find the jobs that made the damaged work, their results, and all that was measured on a damaged run."""
+    folders = [f'"{repair.work}' for repair in repairs if repair.work]
+    redone: dict[Job, None] = {}
+    renewed: set[Job] = set()
+    for job in (job for job in dict.fromkeys(plan.jobs.values()) if job.output.exists()):
+        if _made_any(job, folders):
+            redone[job] = None
+            renewed.update([job] if job.trains else [])
+        elif not job.trains and not renewed.isdisjoint(job.needs):
+            redone[job] = None
+            renewed.add(job)
+        elif isinstance(job, Target) and any(need in redone and not isinstance(need, Target) for need in job.needs):
+            redone[job] = None
+    return list(redone)
+
+
+def downloads_for(jobs: Iterable[Job]) -> list[Download]:
+    """Find the downloads that these jobs need and whose files have been deleted since."""
+    needs = dict.fromkeys(need for job in jobs for need in job.needs if isinstance(need, Download))
+    return [need for need in needs if not need.download_folder.exists()]
+
+
+def carry_out(repairs: Iterable[Repair], redone: Iterable[Job]) -> Path:
+    """Move the damaged work aside, and return the folder that it is then in. Only receipts are deleted."""
+    for job in redone:
+        job.forget()
+    destination = paths.DAMAGED / f"{datetime.now():%Y%m%d-%H%M%S.%f}"
+    for path in (each for repair in repairs for stored in repair.aside for each in (stored, checksum_file_of(stored))):
+        if path.exists():
+            (moved := destination / path.relative_to(paths.RESULTS)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(path, moved)
+    return destination
+
+
+def _made_any(job: Job, folders: list[str]) -> bool:
+    if isinstance(job, Target):
+        return False
+    # The receipt may be damaged too, so it is read as text. A training's receipt also names work that it only read.
+    lines = job.output.read_text(errors="replace").splitlines()
+    own = [line for line in lines if '"folder"' in line] if job.trains else lines
+    return any(folder in line for line in own for folder in folders)
+
+
+def _is_under(file: Path, sections: Iterable[str]) -> bool:
+    return any(file.is_relative_to(paths.STORE / section) for section in sections)

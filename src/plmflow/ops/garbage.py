@@ -18,10 +18,10 @@ from plmflow.ops.activity import training_folders
 from plmflow.pipeline.job import Job
 from plmflow.pipeline.plan import Plan
 from plmflow.study import Config
-from plmflow.training.files import MANIFEST
 from plmflow.training.plan import Stable
+from plmflow.training.run import MANIFEST
 
-# safetensors' temporary file, which plmflow before 0.3.0 left among a run's own if it was killed while saving.
+# Before 0.3.0, a job that was killed while saving left safetensors' temporary file among the run's own.
 _STRAY_SAVE = ".tmp??????"
 
 
@@ -62,23 +62,25 @@ class StoredRun:
     """What its year was called when it was trained."""
     description: Document
     sets: list[str]
+    may_be_searched: bool
+    """Whether a search may have chosen its hyperparameters. Up to 0.3.0, that was not recorded."""
 
     @property
     def method(self) -> str:
-        """Methods that differ only in their data are known by that."""
+        """The method's name. Methods that differ only in their data are known by that data."""
         acting = [str(part["method"]) for part in self.description.get("methods", [])]
         return " and ".join(acting) or " + ".join(self.sets) or "plain training"
 
 
 class AbandonedRuns:
-    """A run is one only if every planned job can be shown to lead elsewhere. One with no receipt is never."""
+    """The runs from which every planned job can be shown to lead elsewhere. A run with no receipt is never one."""
 
     def __init__(self, plan: Plan[Config]) -> None:
         self._plan = plan
         self._planned = plan.jobs_of(Stable)
         self._stored = {folder.name for folder in paths.RUNS.glob("[!.]*")}
         self._runs = dict(self._noted_runs())
-        self._folders = {job: Path(of).name for job in self._planned if (of := _in_receipt(job, "folder"))}
+        self._folders = {job: Path(path).name for job in self._planned if (path := _in_receipt(job, "folder"))}
 
     def names(self) -> list[str]:
         wanted = _names_in_results(self._plan) | (self._stored - self._runs.keys())
@@ -94,7 +96,7 @@ class AbandonedRuns:
         return sorted(self._stored - kept)
 
     def describe(self, name: str) -> str:
-        """Its year and method, and how it differs from the planned job that is most like it."""
+        """Give a run's year and method, and how it differs from the planned job that is most like it."""
         run = self._runs[name]
         settings = run.description["settings"]
         alike = [job for job in self._planned if job.phase.kind == settings["phase"] and job.label == run.label]
@@ -105,12 +107,15 @@ class AbandonedRuns:
     def _noted_runs(self) -> Iterator[tuple[str, StoredRun]]:
         notes = (path for rule in _TRAINING_RULES for path in (paths.RECEIPTS / rule).glob("[!.]*"))
         # A receipt says more than the note that its job began with, so it comes last.
+        searched: dict[str, bool] = {}
         for path in sorted(notes, reverse=True):
             note = read_document(path, "receipt")
             if (name := Path(note.get("folder", "")).name) in self._stored:
+                if "description" in note:
+                    searched[name] = searched.get(name, False) or note["description"]["searched"]
                 description = note.get("description") or read_document(paths.RUNS / name / MANIFEST, "run")
                 sets = [corpus["set"] for corpus in note.get("corpora", [])]
-                yield name, StoredRun(path.stem.rpartition("-")[0], description, sets)
+                yield name, StoredRun(path.stem.rpartition("-")[0], description, sets, searched.get(name, True))
 
     def _parent_of(self, name: str) -> str | None:
         manifest = paths.RUNS / name / MANIFEST
@@ -132,7 +137,7 @@ class AbandonedRuns:
         return self._could_be(job.parent, description["parent"]) if job.parent else not description["parent"]
 
     def _differences(self, job: Stable, run: StoredRun) -> list[str]:
-        """Those that are known without any data."""
+        """List the differences that are known without any data."""
         description, now = run.description, job.phase.settings()
         then = description["settings"]
         # A starting checkpoint decides the model's shape only once it is read.
@@ -141,7 +146,7 @@ class AbandonedRuns:
         ]
         found = [f"{key} was {then.get(key)}, and is now {now.get(key)}" for key in keys]
         objective = job.objective.planned
-        if job.objective.chooser and (objective.method_config.is_tuned or description.get("searched")):
+        if job.objective.chooser and (objective.method_config.is_tuned or run.may_be_searched):
             return found
         if objective.identity().get("methods") != description.get("methods"):
             found.append("no method now has these settings")
@@ -158,7 +163,7 @@ def _in_receipt(job: Job, key: str) -> str | None:
 
 
 def _names_in_results(plan: Plan[Config]) -> set[str]:
-    """Of any run that a result, a head or the config mentions, whether or not it is up to date."""
+    """Collect the name of any run that a result, a head or the config mentions, even if that is out of date."""
     sections = [folder for folder in paths.RESULTS.glob("*") if folder not in (paths.STORE, paths.RECEIPTS)]
     files = [*paths.RESULTS.glob("*.json"), *(file for folder in sections for file in folder.rglob("*.json"))]
     files += paths.DOMAINS.glob("heads/*/*.json")

@@ -12,11 +12,11 @@ from plmflow.pipeline.resources import Resources
 @dataclass(frozen=True)
 class Pace:
     model: dict[str, Any]
-    """Its shape."""
+    """The shape of the model that was timed."""
     device: str
     gpus: int
     cores: int
-    """Of all the nodes together."""
+    """The number of cores of all the nodes together."""
     tokens_per_second: float
     date: str
 
@@ -31,7 +31,7 @@ class Pace:
         write_document(paths.REHEARSAL, "rehearsal", {"simulated": True, **asdict(self), **others})
 
     def tokens_per_second_for(self, model: ModelConfig, resources: Resources) -> float | None:
-        """Scaled to the number of GPUs or cores. None for another model, or another kind of device."""
+        """Scale the pace to a number of GPUs or cores. It is None for another model, or another kind of device."""
         if model.shape() != self.model or bool(resources.gpu) != bool(self.gpus):
             return None
         share = resources.gpu / self.gpus if self.gpus else resources.threads * resources.nodes / self.cores

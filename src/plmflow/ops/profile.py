@@ -28,7 +28,7 @@ class Profile:
 
     @classmethod
     def named(cls, name: str | None = None) -> "Profile":
-        """Found as Snakemake finds it. With no name it is the profile `slurm`, which need not exist."""
+        """Find a profile as Snakemake does. With no name it is the profile `slurm`, which need not exist."""
         path: Path | None = SITE_PROFILE
         if name or not SITE_PROFILE.exists():
             # Snakemake is slow to import.
@@ -46,7 +46,7 @@ class Profile:
         return self.text(key).lower() in ("true", "yes", "on")
 
     def requests(self, resources: Mapping[str, Resources]) -> dict[str, Request]:
-        """Of the rules that are submitted. A number that depends on the job counts as 1."""
+        """Return what each submitted rule asks of Slurm. A number that depends on the job counts as 1."""
         return {rule: self._request(rule, own) for rule, own in resources.items() if not job_kinds()[rule].is_local}
 
     def _request(self, rule: str, resources: Resources) -> Request:
@@ -79,7 +79,7 @@ def _number(key: str, text: str) -> int:
 
 
 def _section(values: Mapping[str, Any], key: str) -> dict[str, Any]:
-    """Snakemake also takes one as a list of `key=value` or `rule:key=value`."""
+    """Read a section, which Snakemake also takes as a list of `key=value` or `rule:key=value`."""
     given = values.get(key) or {}
     if isinstance(given, dict):
         return given
@@ -92,5 +92,5 @@ def _section(values: Mapping[str, Any], key: str) -> dict[str, Any]:
 
 
 def _text(value: object) -> str:
-    """Snakemake reads a resource as Python, so people quote it twice."""
+    """Unquote a resource. Snakemake reads one as Python, so people quote it twice."""
     return str(value or "").strip("'\" ")

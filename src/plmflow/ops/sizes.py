@@ -15,8 +15,8 @@ from plmflow.models.architectures import ARCHITECTURES
 from plmflow.models.config import ModelConfig
 from plmflow.models.files import CONFIG, read_config
 from plmflow.pipeline.study import Study
+from plmflow.sources.fetch import archived_path
 from plmflow.sources.releases import read_releases
-from plmflow.sources.uniprot import archived_path
 from plmflow.splits.plan import Cluster, Write
 from plmflow.study import Config
 from plmflow.training.plan import StartingWeights
@@ -25,23 +25,23 @@ MEAN_LENGTH = 370
 # CoPeP's ten archives are 1.4 TB for 2.35 billion records.
 _ARCHIVE_BYTES = 600
 _PLAIN_BYTES, _COMPRESSED_BYTES = 450, 240
-# Where nothing says otherwise. UniRef100 had 11 million records in 2010 and 436 million in 2024.
+# This is assumed if nothing says otherwise. UniRef100 had 11 million records in 2010 and 436 million in 2024.
 _UNIREF_2010, _UNIREF_GROWTH = 11e6, 1.3
 _SHARE_OF_UNIREF100 = {"uniref100": 1.0, "uniref90": 0.5, "uniref50": 0.17}
 _SWISSPROT_RECORDS, _SWISSPROT_BYTES = 570_000, 1.6e9
 _KNOWN_FILES = {"pfamseq.gz": 81_514_348, "uniprot_dev.fasta.zip": 10_000}
 _UNKNOWN_FILE = 10_000
 _PFAM_FAMILIES = 24_076
-# Of Pfam-A.hmm.gz, roughly.
+# This is roughly the size of Pfam-A.hmm.gz.
 _PROFILE_BYTES = 14_000
-# Of a release: what it adds beyond its growth, and so what it removes.
+# A release adds this share beyond its growth, and so removes as much.
 _TURNOVER = 0.1
 
 
 class Sizes:
     def __init__(self, study: Study[Config]) -> None:
         self._mirrors = [resolve(mirror, Path()) for mirror in study.config.sources.mirrors]
-        self._papers_counts = {of.release: of.records for of in read_releases(paths.BUNDLE / "config/releases.tsv")}
+        self._papers_counts = {row.release: row.records for row in read_releases(paths.BUNDLE / "config/releases.tsv")}
 
     def records_in(self, download: Download) -> float:
         # A table that came with the paper's preset has UniRef100's counts, whichever database is asked for.
@@ -87,7 +87,7 @@ class Sizes:
         return self.new_sequences(layer) if name in ("added", "novel") else self.records(layer)
 
     def residues_of(self, proteins: StoreProteins) -> float:
-        """Of one of the leakage study's sets."""
+        """Estimate the number of residues in one of the leakage study's sets."""
         if isinstance(proteins.source, Ingest):
             return MEAN_LENGTH * self.records(proteins.source)
         assert isinstance(proteins.source, Write | Cluster)
@@ -107,15 +107,15 @@ class Sizes:
 
     def _on_a_local_mirror(self, download: Download) -> Path | None:
         copies = (
-            Path(of, archived_path(download.database, download.source.release))
-            for of in self._mirrors
-            if not is_url(of)
+            Path(mirror, archived_path(download.database, download.source.release))
+            for mirror in self._mirrors
+            if not is_url(mirror)
         )
         return next((path for path in copies if path.is_file()), None)
 
 
 def shape_of(weights: StartingWeights) -> ModelConfig | None:
-    """From the checkpoint if it is on this machine, or else from a published size in its name."""
+    """Take a checkpoint's shape from its files if they are on this machine, or else from a size in its name."""
     for folder in (weights.folder() if weights.output.exists() else None, Path(resolve(weights.name, Path()))):
         if folder and (folder / CONFIG).is_file():
             return read_config(folder)
@@ -127,7 +127,7 @@ def shape_of(weights: StartingWeights) -> ModelConfig | None:
 
 
 def as_count(size: float, whole: float) -> float:
-    """A split's sizes are fractions, or counts from 1 up."""
+    """Turn a split's size into a count. It is given as a fraction, or as a count from 1 up."""
     return size if size >= 1 else size * whole
 
 

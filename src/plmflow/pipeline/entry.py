@@ -11,8 +11,7 @@ from pkgutil import resolve_name
 
 from plmflow.core.allocation import Allocation
 from plmflow.core.errors import exit_status_of
-from plmflow.core.holders import marked
-from plmflow.core.locks import locked
+from plmflow.core.locks import locked, marked
 from plmflow.core.messages import note_start, show_messages
 from plmflow.core.requeueing import carrying_on
 from plmflow.pipeline.job import Job, Target, running_mark_of

@@ -18,7 +18,7 @@ from plmflow.pipeline.job import job_kinds
 
 RESOURCES = Path("profiles/default/resources.yaml")
 
-# Keys of a profile's `default-resources`, and the resource that each sets in every rule that asks for a GPU.
+# Each of these keys of a profile's `default-resources` sets a resource in every rule that asks for a GPU.
 GPU_DEFAULTS = {
     "gpu_partition": "slurm_partition",
     "gpu_account": "slurm_account",

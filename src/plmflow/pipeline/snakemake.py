@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import snakemake_executor_plugin_slurm
+from snakemake.cli import get_profile_dir, parse_config
 from snakemake.dag import DAG
 from snakemake.exceptions import WorkflowError
 from snakemake.jobs import Job as SnakemakeJob
@@ -22,7 +23,7 @@ from snakemake.resources import Resource
 
 from plmflow.core import paths
 from plmflow.core.errors import InputError, PlmflowError
-from plmflow.core.holders import SURROUNDING_JOB, holders_in, holders_of, marked, slurm_job_of_this_process
+from plmflow.core.locks import SURROUNDING_JOB, holders_in, holders_of, marked, slurm_job_of_this_process
 from plmflow.core.settings import overrides_as_typed
 from plmflow.pipeline.forwarding import CONNECTION_VARIABLES, forward_to_children, keep_within_job
 from plmflow.pipeline.freshness import Freshness, commit_to
@@ -49,7 +50,7 @@ class Decisions:
                 await _update_needrun(dag, **options)
 
         async def incomplete_files(dag: Any) -> list[str]:
-            # Ours are written whole or not at all, even by a job whose Snakemake never heard of its end.
+            # Our outputs are written whole or not at all, even by a job whose Snakemake never heard of its end.
             return [file for file in await _incomplete_files(dag) if Path(file) not in plan.jobs]
 
         DAG.update_needrun, DAG.incomplete_files = update_needrun, incomplete_files
@@ -89,7 +90,7 @@ class Decisions:
         return [self._ours[node] for node in self._workflow.dag.needrun_jobs() if node in self._ours]
 
     def start(self) -> None:
-        """What is made from a job that is about to be renewed must not look done if Snakemake is killed meanwhile."""
+        """Forget what was made from jobs that will be renewed, so that it cannot look done after a kill."""
         for job in self._renewed.intersection(self.jobs_to_run()):
             job.forget()
 
@@ -135,7 +136,7 @@ class Bridge:
     """Snakemake reads the Snakefile in the user's process, and again inside every job. Each makes one of these."""
 
     def __init__(self, workflow: Any, module: str) -> None:
-        """`module` is the Python module that does the jobs."""
+        """Connect to a running Snakemake. `module` is the Python module that does the jobs."""
         self._workflow = workflow
         self.is_main_process: bool = workflow.is_main_process
         self.job_command = (
@@ -144,7 +145,7 @@ class Bridge:
             " --threads {threads} --mem-mb {resources.mem_mb} --gpus {resources.gpu}"
             ' --nodes {resources.nodes} --cpu-ranks {resources.cpu_ranks} --submitted "$PLMFLOW_SUBMITTED"'
         )
-        # Not params, a change in which would rerun every job.
+        # These are not given as params, since a change in those would rerun every job.
         os.environ.update(PLMFLOW_PYTHON=sys.executable, PLMFLOW_SUBMITTED=str(int(workflow.remote_exec)))
         keep_logs()
         if workflow.is_main_process:
@@ -191,7 +192,7 @@ class Bridge:
 
 
 def _constants(resources: Mapping[str, Any], keys: Iterable[str], rule: str) -> dict[str, Any]:
-    """Snakemake keeps a profile's values as expressions. One that depends on the job is given as None."""
+    """Evaluate a profile's values, which Snakemake keeps as expressions. One that depends on the job is None."""
     values: dict[str, Any] = {}
     for key in (key for key in keys if key in resources):
         try:
@@ -203,7 +204,7 @@ def _constants(resources: Mapping[str, Any], keys: Iterable[str], rule: str) -> 
 
 
 def keep_when_submitting() -> None:
-    """Where the user starts Snakemake inside a Slurm job, the plugin drops its variables, these included."""
+    """Keep these variables, which the plugin would drop where the user starts Snakemake inside a Slurm job."""
 
     def drop_the_others() -> None:
         os.environ[SURROUNDING_JOB] = slurm_job_of_this_process()
@@ -225,17 +226,12 @@ def _drop_default_rate_limit(scheduler: Any) -> None:
 
 def profile_file(name: str) -> Path | None:
     """Return the config file of a profile, found as Snakemake finds it."""
-    # The module is slow to import, and a job's own process does without it.
-    from snakemake.cli import get_profile_dir
-
     file: Path | None = (get_profile_dir(name) or (None, None))[1]
     return file
 
 
 def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
     """Read the words after `--config` as Snakemake reads them."""
-    from snakemake.cli import parse_config
-
     try:
         return dict(parse_config(words))
     except ValueError:

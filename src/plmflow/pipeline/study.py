@@ -19,7 +19,7 @@ from plmflow.methods.config import MethodConfig
 from plmflow.sources.config import Source
 from plmflow.sources.releases import Release
 
-# Names the frozen study. A job may start weeks after it was planned, when the files have been edited.
+# This variable names the frozen study. A job may start weeks after it was planned, when the config has changed.
 FROZEN_STUDY = "PLMFLOW_STUDY"
 
 
@@ -31,11 +31,11 @@ class CommonSections(Settings):
     """The keys of the config that every feature knows. Each feature's `config.py` adds its own in a subclass."""
 
     releases: Deciding[str] = "config/releases.tsv"
-    """The table of releases."""
+    """The path of the table of releases."""
     simulated: Deciding[bool] = False
-    """Marks every result as coming from simulated data."""
+    """Whether to mark every result as coming from simulated data."""
     targets: Neutral[str] = "config/targets/all.txt"
-    """The list of paths that `snakemake figures` builds."""
+    """The path of the list of targets that `snakemake figures` builds."""
 
 
 Sections = TypeVar("Sections", bound=CommonSections, covariant=True)
@@ -74,7 +74,7 @@ class Study(Generic[Sections]):
                 update_document(_memory_of(location), "signature", {"location": location, "signature": signature})
 
     def locations(self, source: Source) -> list[str]:
-        """A release's paths start from its table's folder, and the config's from the working directory."""
+        """List a source's files. A release's paths start from its table, and others from the working directory."""
         table_folder = Path(resolve(self.config.releases, Path())).parent
         folder = table_folder if isinstance(source, Release) else Path()
         return [resolve(location, folder) for location in split_list(source.source)]

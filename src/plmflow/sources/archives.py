@@ -1,8 +1,10 @@
-"""The members of a tar or a zip. Python's readers forgive damage that loses members; these do not."""
+"""Decompressors, and readers of tar and zip. Python's own forgive damage that loses data, and these do not."""
 
 import bz2
 import copy
 import errno
+import io
+import lzma
 import struct
 import tarfile
 import zipfile
@@ -10,10 +12,88 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import PurePosixPath
-from typing import IO, NamedTuple, Self, cast
+from typing import IO, Any, NamedTuple, Self, cast
+
+import pyarrow as pa
+from isal import igzip
 
 from plmflow.core.errors import InputError
-from plmflow.sources.decompression import joined
+
+# UniProt's archives expand about 7 times. Libraries of variants go far higher, so the limit is generous.
+MAX_EXPANSION = 500
+ALWAYS_ALLOWED_BYTES = 256 << 20
+
+_PIECE_BYTES = 256 << 10
+
+
+class Expansion:
+    """A guard that compares what has come out of a file's decompressors with what has been read of it."""
+
+    def __init__(self, place: str) -> None:
+        self._place = place
+        self._packed = self._unpacked = 0
+
+    def count_packed(self, size: int) -> None:
+        self._packed += size
+
+    def count_unpacked(self, size: int) -> None:
+        self._unpacked += size
+        if self._unpacked > max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * self._packed):
+            raise InputError(
+                self._place,
+                f"it expands to over {ALWAYS_ALLOWED_BYTES >> 20} MiB and over {MAX_EXPANSION} times its size",
+                "If it really is that repetitive, decompress it first.",
+            )
+
+
+class _Joined(io.RawIOBase):
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces = filter(None, pieces)
+        self._unread = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        unread = self._unread or memoryview(next(self._pieces, b""))
+        size = min(len(buffer), len(unread))
+        buffer[:size], self._unread = unread[:size], unread[size:]
+        return size
+
+
+def joined(pieces: Iterator[bytes]) -> IO[bytes]:
+    return cast(IO[bytes], io.BufferedReader(_Joined(pieces)))
+
+
+def _every_stream(start: Callable[[], bz2.BZ2Decompressor | lzma.LZMADecompressor], file: IO[bytes]) -> Iterator[bytes]:
+    """Decompress every stream. Python's own readers would take a damaged second one for trailing rubbish."""
+    data = b""
+    while data := data or file.read(_PIECE_BYTES):
+        # Streams may be padded with zeros.
+        if data := data.lstrip(b"\0"):
+            decompressor = start()
+            yield decompressor.decompress(data, _PIECE_BYTES)
+            while not decompressor.eof:
+                data = b""
+                if decompressor.needs_input and not (data := file.read(_PIECE_BYTES)):
+                    raise EOFError("it ends within a compressed stream")
+                yield decompressor.decompress(data, _PIECE_BYTES)
+            data = decompressor.unused_data
+
+
+def _zstd(file: IO[bytes]) -> Any:
+    return pa.CompressedInputStream(pa.PythonFile(file, "r"), "zstd")
+
+
+# A format is known by its first bytes.
+DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": lambda file: igzip.IGzipFile(fileobj=file, mode="rb"),
+    b"\x28\xb5\x2f\xfd": _zstd,
+    b"\x50\x2a\x4d\x18": _zstd,
+    b"\xfd7zXZ\x00": lambda file: joined(_every_stream(partial(lzma.LZMADecompressor, lzma.FORMAT_XZ), file)),
+    b"BZh": lambda file: joined(_every_stream(bz2.BZ2Decompressor, file)),
+}
+
 
 MAX_TAR_HEADER_BYTES = 1 << 20
 
@@ -21,7 +101,7 @@ _TAR_BUFFER_BYTES = 256 << 10
 _TAR_MARKS = (b"ustar\0", b"ustar  \0")
 _EXTENDED_HEADERS = (b"L", b"K", b"x", b"X", b"g")
 _ZIP_LISTING_MARK = b"PK\x01\x02"
-# What the two libraries let slip when a header holds nonsense.
+# The two libraries let these errors through when a header holds nonsense.
 _NONSENSE = (ValueError, OverflowError, IndexError, RecursionError, NotImplementedError, struct.error)
 
 
@@ -36,7 +116,7 @@ def name_of(path: str) -> str:
 
 
 def is_tar(head: bytes) -> bool:
-    """With its NUL, or else "mustard" in a FASTA header would do."""
+    """Look for tar's magic word with its NUL, or else "mustard" in a FASTA header would pass for it."""
     return head.startswith(_TAR_MARKS, 257)
 
 
@@ -51,7 +131,7 @@ def tar_members(file: IO[bytes], wanted: Callable[[str], bool]) -> Iterator[Memb
         tarfile.open(None, "r|", cast(IO[bytes], source), _TAR_BUFFER_BYTES, tarinfo=_StrictMember) as archive,
     ):
         while member := archive.next():
-            # It would remember every member.
+            # tarfile would otherwise remember every member.
             vars(archive)["members"].clear()
             if member.isfile() and wanted(name_of(member.name)) and (opened := archive.extractfile(member)):
                 yield Member(member.name, opened, member.issparse())
@@ -63,7 +143,7 @@ def tar_members(file: IO[bytes], wanted: Callable[[str], bool]) -> Iterator[Memb
 
 
 class _Unfinished:
-    """To skip a member, Python would go on reading nothing for as long as the member claims to be."""
+    """A file that notices its own end. To skip a member, Python would read nothing for as long as that claims to be."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self.may_end = file, False
@@ -85,7 +165,7 @@ class _StrictMember(tarfile.TarInfo):
 
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
-        """Python takes a missing or damaged header for the archive's end."""
+        """Refuse a missing or damaged header, which Python would take for the archive's end."""
         try:
             return super().fromtarfile(archive)
         except tarfile.HeaderError as error:
@@ -115,7 +195,7 @@ def zip_members(file: IO[bytes], place: str, wanted: Callable[[str], bool]) -> I
 
 
 def _open_zipped(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
-    """Of bzip2 and LZMA, zipfile expands all that it reads at once, however much that gives."""
+    """Open a member of a zip file. For bzip2 and LZMA, zipfile would expand all that it reads at once."""
     if member.compress_type == zipfile.ZIP_BZIP2:
         packed = copy.copy(member)
         packed.compress_type = zipfile.ZIP_STORED

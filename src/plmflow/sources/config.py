@@ -13,9 +13,9 @@ class Source(Settings):
     release: Deciding[str] = ""
     """The release's name, such as 2015_12."""
     source: Deciding[Locations] = ""
-    """URLs or paths, with ';' between them. Empty means the release's standard place on a mirror."""
+    """URLs or paths, with `;` between them. Empty means the release's standard place on a mirror."""
     md5: Deciding[Md5s] = ""
-    """A checksum for each file, with ';' between them."""
+    """An MD5 checksum for each file, with `;` between them."""
     records: Deciding[PositiveInt | None] = None
     """How many records the source must hold, duplicates included."""
 
@@ -31,19 +31,19 @@ class Source(Settings):
 
 class Dataset(Source):
     database: Deciding[Database | None] = None
-    """Which database to take from UniProt, if not that of sources.database."""
+    """The database to take from UniProt. By default it is that of `sources.database`."""
 
 
 class SourcesConfig(Settings):
     database: Deciding[Database] = "uniref100"
-    """Which database to take from a UniProt mirror or archive."""
+    """The database to take from a UniProt mirror or archive."""
     mirrors: Neutral[tuple[Locations, ...]] = Field(
         default=("https://ftp.uniprot.org/pub/databases/uniprot", "https://ftp.ebi.ac.uk/pub/databases/uniprot"),
         min_length=1,
     )
-    """URLs or folders in UniProt's layout, tried in order."""
+    """URLs or folders in UniProt's layout, which are tried in order."""
     keep_archives: Neutral[bool] = True
-    """If false, a downloaded file is deleted once its layer is built. Local sources never are."""
+    """Whether to keep a downloaded file once its layer is built. Local sources are never deleted."""
     retries: Neutral[NonNegativeInt] = 6
     """How many failures in a row, with no progress, a download outlasts on each mirror."""
     stall_seconds: Neutral[PositiveFloat] = 60

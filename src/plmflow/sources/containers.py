@@ -13,8 +13,7 @@ from typing import IO, Any, cast
 from isal import isal_zlib
 
 from plmflow.core.errors import InputError
-from plmflow.sources.archives import Member, is_tar, is_zip, name_of, tar_members, zip_members
-from plmflow.sources.decompression import DECOMPRESSORS, Expansion
+from plmflow.sources.archives import DECOMPRESSORS, Expansion, Member, is_tar, is_zip, name_of, tar_members, zip_members
 
 BLOCK_BYTES = 4 << 20
 HEAD_BYTES = 64 << 10
@@ -34,10 +33,10 @@ _DAMAGE: tuple[Any, ...] = (
 
 
 class Stream(io.RawIOBase):
-    """Bytes read once, whose beginning can be looked at first."""
+    """Bytes that are read once, and whose beginning can be looked at first."""
 
     def __init__(self, source: IO[bytes], place: str, name: str, count: Callable[[int], None] | None = None) -> None:
-        """`count` is told the size of everything that is read."""
+        """Wrap a file. The function `count` is told the size of everything that is read."""
         self._source, self.place, self.file_name, self._count = source, place, name, count
         self.head = self._unread = b""
         while len(self.head) < HEAD_BYTES and (more := self._take(HEAD_BYTES - len(self.head))):
@@ -85,7 +84,7 @@ def reporting_damage(place: str) -> Iterator[None]:
 
 
 def unwrap(file: IO[bytes], path: Path, wanted: Callable[[str], bool]) -> Iterator[Stream]:
-    """The plain files in `file`. Archive members are opened only if their name is `wanted`."""
+    """Yield the plain files in `file`. A member of an archive is opened only if its name is `wanted`."""
     expansion = Expansion(str(path))
     stream = Stream(file, str(path), "", expansion.count_packed)
     if is_zip(stream.head):

@@ -16,7 +16,7 @@ class Expectations:
     records_stated_by: str = "the config or releases.tsv"
 
     def check_release(self, found: str | None, place: str) -> None:
-        """Only UniProt's own names can be compared: any other label is the user's choice."""
+        """Refuse another release than the one asked for. Only UniProt's own names can be compared."""
         if found and found != self.release and all(map(UNIPROT_RELEASE.fullmatch, (found, self.release))):
             raise InputError(
                 place,
@@ -40,7 +40,7 @@ class Expectations:
 
 
 def read_note(text: str, database: str) -> tuple[str | None, int | None]:
-    """The release and record count in a `unirefN.release_note` or a `relnotes.txt`, where it gives them."""
+    """Read the release and the record count, where given, from a `unirefN.release_note` or a `relnotes.txt`."""
     title = _NOTE_TITLES.get(database)
     in_relnotes = rf"{title} Release \S+ consists of" if title else r"UniProtKB/Swiss-Prot:"
     release = re.search(r"Release:?\s+(\d{4}_\d{2})", text)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from plmflow.core.arrow import Indices, offsets_of, unpack_strings
 from plmflow.core.errors import InputError
 from plmflow.core.iterables import map_in_order
-from plmflow.core.text import decode
+from plmflow.core.locations import decode
 from plmflow.sources.records import Parsed, RecordCollector, clean_records
 from plmflow.sources.scan import (
     MAX_CHUNK_BYTES,
@@ -105,7 +105,7 @@ def parse_any(chunk: bytes, place: str, whole_headers: bool = False) -> Parsed:
 
 
 def _entries(chunk: bytes, place: str) -> Iterator[tuple[int, str, list[str]]]:
-    """Each record's line number, header and lines of sequence."""
+    """Yield each record's line number, header and lines of sequence."""
     entry: tuple[int, str, list[str]] | None = None
     # Files joined with `cat` have their byte-order marks in the middle.
     for number, raw_line in enumerate(io.BytesIO(chunk[: -len(PADDING)].replace(codecs.BOM_UTF8, b"")), start=1):
@@ -123,7 +123,7 @@ def _entries(chunk: bytes, place: str) -> Iterator[tuple[int, str, list[str]]]:
 
 
 def _last(pattern: re.Pattern[str], header: str) -> int | None:
-    """A protein's name may hold anything, so fields are read from the right."""
+    """Read a field from the right of the header, since a protein's name may hold anything."""
     found = pattern.findall(header)
     return int(found[-1]) if found else None
 

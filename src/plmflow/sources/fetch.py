@@ -1,4 +1,4 @@
-"""Getting any source or reference file onto this machine, verified. Local files are used where they are."""
+"""Getting any source onto this machine, verified, from its address or from its place on a UniProt mirror."""
 
 import logging
 import re
@@ -6,18 +6,76 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
+from xml.etree import ElementTree
 
 from plmflow.core.checksums import checksum_of
 from plmflow.core.errors import InputError, PlmflowError
-from plmflow.core.locations import is_url, resolve
+from plmflow.core.locations import UNIPROT_RELEASE, is_url, resolve
 from plmflow.core.values import Database
 from plmflow.sources.config import SourcesConfig
-from plmflow.sources.expectations import Expectations
+from plmflow.sources.expectations import Expectations, read_note
 from plmflow.sources.transfer import Client, Missing, RemoteFile, Unavailable
-from plmflow.sources.uniprot import Listing, find_release, look_up, remedy_for_missing
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A file, with the release and the number of records that its publisher states for it."""
+
+    file: RemoteFile
+    release: str | None = None
+    records: int | None = None
+
+
+def archived_path(database: Database, release: str) -> str:
+    if database == "swissprot":
+        return f"previous_releases/release-{release}/knowledgebase/uniprot_sprot-only{release}.tar.gz"
+    return f"previous_releases/release-{release}/uniref/uniref{release}.tar.gz"
+
+
+def current_path(database: Database) -> str:
+    if database == "swissprot":
+        return "current_release/knowledgebase/complete/uniprot_sprot.fasta.gz"
+    return f"current_release/uniref/{database}/{database}.fasta.gz"
+
+
+def remedy_for_missing(release: str) -> str:
+    is_kept = not UNIPROT_RELEASE.fullmatch(release) or release.endswith("_01")
+    following = "" if is_kept else f" The next such is {int(release[:4]) + 1}_01."
+    return f"Check the source and the release's name. Some mirrors keep only each year's first release.{following}"
+
+
+def find_release(client: Client, mirror: str, database: Database, release: str) -> Listing:
+    """Find the current release's FASTA if that is the one wanted, being a quarter the size, or else the archive."""
+    base = mirror.rstrip("/")
+    listing = look_up(client, f"{base}/{current_path(database)}")
+    if listing.release == release:
+        note = f"{base}/current_release/relnotes.txt"
+    else:
+        listing = look_up(client, f"{base}/{archived_path(database, release)}")
+        note = f"{base}/previous_releases/release-{release}/relnotes.txt"
+    noted_release, records = read_note((client.read_small(note) or b"").decode("latin-1"), database)
+    return Listing(listing.file, listing.release, records if noted_release == release else None)
+
+
+def look_up(client: Client, location: str) -> Listing:
+    """Add what the `RELEASE.metalink` in the file's folder says of it, if there is one."""
+    folder, _, name = location.partition("?")[0].rpartition("/")
+    text = client.read_small(f"{folder}/RELEASE.metalink") or b""
+    try:
+        metalink = ElementTree.fromstring(text)
+    # The last two are for an encoding that Python lacks.
+    except (ElementTree.ParseError, LookupError, ValueError):
+        return Listing(RemoteFile(location))
+    for entry in metalink.iterfind("{*}files/{*}file"):
+        if entry.get("name") == unquote(name):
+            md5 = entry.findtext("{*}verification/{*}hash[@type='md5']", "").strip().lower()
+            size = entry.findtext("{*}size", "").strip()
+            file = RemoteFile(location, md5 or None, int(size) if re.fullmatch(r"[0-9]{1,18}", size) else None)
+            return Listing(file, metalink.findtext("{*}version", "").strip())
+    return Listing(RemoteFile(location))
 
 
 @dataclass(frozen=True)
@@ -28,7 +86,7 @@ class Fetched:
 
 
 def fetch_file(location: str, md5: str | None, release: str, folder: Path, settings: SourcesConfig) -> Fetched:
-    """The file at a URL or a path. A URL under one of the mirrors is also tried under the others."""
+    """Return the file at a URL or a path. A URL under one of the mirrors is also tried under the others."""
     if not is_url(location):
         return _first_of({location: lambda: Listing(RemoteFile(location))}, md5, release, folder, settings)
     client = Client(settings)
@@ -39,7 +97,7 @@ def fetch_file(location: str, md5: str | None, release: str, folder: Path, setti
 def fetch_release(
     database: Database, release: str, md5: str | None, folder: Path, settings: SourcesConfig, records: int | None = None
 ) -> Fetched:
-    """A release from its standard place, on the first mirror that can give it, unless it has not so many records."""
+    """Fetch a release from the first mirror that has it, and refuse it if its count of records is wrong."""
     client = Client(settings)
     finders = {mirror: partial(find_release, client, mirror, database, release) for mirror in _mirrors(settings)}
     return _first_of(finders, md5, release, folder, settings, partial(_check_records, database, release, records))

@@ -23,7 +23,7 @@ from plmflow.sources.uniref_xml import read_entries, read_root
 
 log = logging.getLogger(__name__)
 
-# Called with a malformed record's place, its identifier and what is wrong with it.
+# This is called with a malformed record's place, its identifier and what is wrong with it.
 OnMalformed = Callable[[str, str, str], None]
 
 _UNIREF_TAR = re.compile(r"(uniref\d+)\.tar(\.gz)?")
@@ -42,7 +42,7 @@ def refuse(place: str, identifier: str, cause: str) -> None:
 
 
 class SourceReader:
-    """Iterate over it for the records of some files, in order. It raises if they are not what was expected."""
+    """An iterable of the records of some files, in order. It raises an error if they are not what was expected."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class SourceReader:
         on_malformed: OnMalformed = refuse,
         whole_headers: bool = False,
     ) -> None:
-        """With `whole_headers`, a FASTA record's identifier is its whole header line."""
+        """Prepare to read. With `whole_headers`, a FASTA record's identifier is its whole header line."""
         self._whole_headers = whole_headers
         self._paths, self._database, self._threads = paths, database, threads
         self._expectations = expectations or Expectations()

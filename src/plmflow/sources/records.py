@@ -10,7 +10,7 @@ from plmflow.core.arrow import RECORDS, Bytes, Indices, pack_strings, unpack_str
 from plmflow.core.errors import InputError
 
 MAX_RESIDUES = 1_000_000
-# In one chunk. So many are no slip to set aside, and listing them would take hundreds of times the chunk's memory.
+# More malformed records in one chunk are no accident, and listing them would take far more memory than the chunk.
 MAX_REJECTIONS = 100_000
 
 _NOT_A_LETTER = re.compile(r"[^A-Za-z]")
@@ -29,7 +29,7 @@ class Rejection:
 
 @dataclass(frozen=True)
 class Parsed:
-    """A parsed chunk, `length` lines or entries long."""
+    """A parsed chunk of a file, which was `length` lines or entries long."""
 
     records: pa.RecordBatch
     length: int
@@ -41,7 +41,7 @@ class Parsed:
 
 
 def normalise(text: str) -> str:
-    """Upper case, with no spaces and no final `*`. Raises ValueError if what is left is no protein."""
+    """Return the sequence in upper case, with no spaces or final `*`. Raise ValueError if it is no protein."""
     sequence = "".join(text.split(maxsplit=MAX_RESIDUES + 1)).rstrip("*")
     if not sequence:
         raise ValueError("has no sequence")
@@ -53,7 +53,7 @@ def normalise(text: str) -> str:
 
 
 class RecordCollector:
-    """Takes records one at a time, for the parsers' general paths."""
+    """A collector that takes records one at a time, for the parsers' general paths."""
 
     def __init__(self, place: str) -> None:
         self._place = place
@@ -87,7 +87,7 @@ class RecordCollector:
 def clean_records(
     identifiers: pa.Array, residues: Bytes, offsets: Indices, taxa: pa.Array, members: pa.Array
 ) -> pa.RecordBatch | None:
-    """The end of a fast path: the batch if every record is already normal, or else None."""
+    """Finish a fast path. Return the batch if every record is already normal, or else None."""
     names, name_offsets = unpack_strings(identifiers)
     lengths = np.diff(offsets)
     if lengths.min() == 0 or lengths.max() > MAX_RESIDUES or np.diff(name_offsets).min() == 0:
@@ -99,7 +99,7 @@ def clean_records(
 
 
 def looks_like_nucleotides(batches: list[pa.RecordBatch]) -> bool:
-    """Proteins are about 27% A, C, G, T, U and N. Under 20 letters are too few to tell."""
+    """Tell DNA or RNA from proteins, which are about 27% A, C, G, T, U and N. It takes 20 letters to tell."""
     samples = [unpack_strings(batch["sequence"])[0][:200_000] for batch in batches]
     letters = np.concatenate(samples) if samples else np.empty(0, np.uint8)
     return len(letters) >= 20 and bool(np.isin(letters, _NUCLEOTIDES).mean() >= 0.9)

@@ -8,10 +8,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from plmflow.core.errors import InputError
-from plmflow.core.locations import UNIPROT_RELEASE
+from plmflow.core.locations import UNIPROT_RELEASE, read_typed_text
 from plmflow.core.settings import cause_of
 from plmflow.core.tables import Sheet
-from plmflow.core.text import read_typed_text
 from plmflow.core.values import Label
 from plmflow.sources.config import Source
 
@@ -19,7 +18,7 @@ log = logging.getLogger(__name__)
 
 REQUIRED_COLUMNS = ("year", "release", "source")
 OPTIONAL_COLUMNS = ("date", "md5", "records")
-# Each is a layer, which every later one is compared with.
+# Each release is a layer, which every later one is compared with.
 MAX_RELEASES = 1000
 
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[._-](\d\d?))?(?!\d)")
@@ -81,7 +80,7 @@ def _parse_row(place: str, cells: dict[str, str]) -> Release:
         )
     if re.fullmatch(r"\d{1,3}([,.'\s]\d{3})+", cells.get("records", "")):
         cells["records"] = re.sub(r"\D", "", cells["records"])
-    # A spreadsheet that took the column for numbers.
+    # This happens when a spreadsheet took the column for numbers.
     cells["year"] = re.sub(r"^(\d{4})[.,]0+$", r"\1", cells["year"])
     if scientific := re.fullmatch(r"(\d)[.,]?(\d*)e\+?(\d{1,2})", cells.get("records", ""), re.IGNORECASE):
         if len(scientific[2]) != int(scientific[3]):
@@ -96,7 +95,7 @@ def _parse_row(place: str, cells: dict[str, str]) -> Release:
 
 
 def _is_before(release: Release, other: Release) -> bool:
-    """Only where years and names agree on it, since both can be any label."""
+    """Tell whether a release is surely the earlier. Years and names must agree, since both can be any label."""
     names_are_dated = all(UNIPROT_RELEASE.fullmatch(row.release) for row in (release, other))
     years_are_numbers = release.year.isdigit() and other.year.isdigit()
     if not (names_are_dated and years_are_numbers):
@@ -105,7 +104,7 @@ def _is_before(release: Release, other: Release) -> bool:
 
 
 def _may_be_before(release: Release, other: Release) -> bool:
-    """By its year, if both are calendar years or dates; or else by its name, if both are."""
+    """Compare two releases by year, if both are calendar years or dates, or else by name, if both of those are."""
     for labels in ((release.year, other.year), (release.release, other.release)):
         dates = [_DATE.search(label) for label in labels]
         if dates[0] and dates[1]:

@@ -11,10 +11,10 @@ from plmflow.core.arrow import Bytes, Indices, pack_strings
 
 WINDOW = 128
 MAX_DIGITS = 9
-# Follows every chunk, so that looking ahead from any position stays inside the buffer.
+# Padding follows every chunk, so that looking ahead from any position stays inside the buffer.
 PADDING = b"~" * 2 * WINDOW
 MAX_CHUNK_BYTES = 64 << 20
-# Lines or tags. Each costs a parser up to a hundred bytes.
+# This limits a chunk's lines or tags, each of which costs a parser up to a hundred bytes.
 MAX_MARKS = 5_000_000
 
 
@@ -42,7 +42,7 @@ def cut_into_chunks(blocks: Iterable[bytes], boundary: bytes, cut_at: int) -> It
 
 
 def is_crowded(chunk: bytes, mark: bytes) -> bool:
-    """An ordinary chunk is too short to need counting."""
+    """Tell whether a chunk holds too many of a character. An ordinary chunk is too short to need counting."""
     return len(chunk) > MAX_MARKS and chunk.count(mark) > MAX_MARKS
 
 
@@ -50,7 +50,7 @@ class Scan:
     def __init__(self, padded_chunk: bytes) -> None:
         self.bytes: Bytes = np.frombuffer(padded_chunk, np.uint8)
         self.size = len(padded_chunk) - len(PADDING)
-        # The eight bytes that start at each position, as one number.
+        # The eight bytes that start at each position are viewed as one number.
         self._words: NDArray[np.uint64] = np.ndarray((len(padded_chunk) - 7,), "<u8", padded_chunk, strides=(1,))
 
     def positions_of(self, character: bytes) -> Indices:
@@ -60,20 +60,20 @@ class Scan:
         return self._words[positions]
 
     def reads(self, positions: Indices, text: bytes) -> NDArray[np.bool_]:
-        """Whether `text` starts at each position."""
+        """Tell whether `text` starts at each position."""
         found = np.ones(len(positions), bool)
         for start in range(0, len(text), 8):
             found &= starts_with(self._words[positions + start], text[start : start + 8])
         return found
 
     def next_of(self, positions: Indices, character: bytes) -> Indices | None:
-        """Where `character` next stands after each position, or None if some are not close by."""
+        """Find where `character` next stands after each position. Return None if some are not close by."""
         distances = (sliding_window_view(self.bytes, WINDOW)[positions] == ord(character)).argmax(axis=1)
         found: Indices = positions + distances
         return found if (self.bytes[found] == ord(character)).all() else None
 
     def integers_at(self, positions: Indices) -> tuple[Indices, Indices]:
-        """The number at each position and where it ends; -1 if there is none or it is too long."""
+        """Read the number at each position, and where it ends. It is -1 if there is none or it is too long."""
         values = np.zeros(len(positions), np.int64)
         ends = positions.copy()
         for _ in range(MAX_DIGITS + 1):
@@ -86,7 +86,7 @@ class Scan:
         return np.where((ends > positions) & (ends - positions <= MAX_DIGITS), values, -1), ends
 
     def strings(self, starts: Indices, ends: Indices) -> pa.Array:
-        """Copies of spans that are in order and do not overlap."""
+        """Copy out spans that are in order and do not overlap."""
         spans_and_gaps = pack_strings(self.bytes, np.column_stack([starts, ends]).ravel())
         return spans_and_gaps.take(np.arange(0, 2 * len(starts), 2))
 

@@ -31,7 +31,7 @@ _TRANSIENT_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 
 
 class Unavailable(Exception):
-    """This location cannot give the file. Another may."""
+    """This location cannot give the file, although another may."""
 
 
 class Missing(Unavailable):
@@ -56,7 +56,7 @@ class Client:
         self._settings = settings
 
     def read_small(self, location: str) -> bytes | None:
-        """A small file, such as a list of checksums, or None if there is none."""
+        """Fetch a small file, such as a list of checksums. Return None if there is none."""
         if not is_url(location):
             return Path(location).read_bytes() if Path(location).is_file() else None
 

@@ -1,9 +1,14 @@
-"""UniRef XML. Chunks written as UniProt writes them take a vectorised path; any other goes to an XML parser."""
+"""Reading UniRef's XML: by a fast scan where it is laid out as UniProt writes it, and otherwise by a parser.
+
+The parser builds no tree, so an entry's size costs no memory.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NoReturn
 from xml.etree import ElementTree
+from xml.parsers import expat
 from xml.parsers.expat import ExpatError
 
 import numpy as np
@@ -13,9 +18,114 @@ from numpy.typing import NDArray
 from plmflow.core.arrow import Bytes, Indices, unpack_strings
 from plmflow.core.errors import InputError
 from plmflow.core.iterables import map_in_order
-from plmflow.sources.records import Parsed, clean_records
-from plmflow.sources.scan import MAX_MARKS, PADDING, Scan, column_by_record, cut_into_chunks, is_crowded, starts_with
-from plmflow.sources.xml_parser import EntryParser
+from plmflow.sources.records import Parsed, RecordCollector, clean_records
+from plmflow.sources.scan import (
+    MAX_CHUNK_BYTES,
+    MAX_MARKS,
+    PADDING,
+    Scan,
+    column_by_record,
+    cut_into_chunks,
+    is_crowded,
+    starts_with,
+)
+
+# An entry with 100,000 members is about 60 MiB.
+MAX_ENTRY_BYTES = 1 << 30
+# UniRef's own depth is 5.
+MAX_DEPTH = 32
+# Expat holds a tag or a comment whole, and may scan it again with every piece.
+MAX_TAG_BYTES = 8 << 20
+
+_PIECE_BYTES = 1 << 20
+_NUMBER = re.compile(r"[0-9]{1,9}")
+
+
+class EntryParser:
+    """A parser of the text after the root's opening tag, or after any entry. The text may be cut anywhere."""
+
+    def __init__(self, opening: bytes, place: str) -> None:
+        self._place, self._collector = place, RecordCollector(place)
+        self._open: list[str] = []
+        self._entries = self._bytes = self._last_entry_end = self._letters = 0
+        self._identifier = ""
+        self._numbers: dict[str | None, int] = {}
+        self._sequence: list[str] | None = None
+        self._parser = expat.ParserCreate(namespace_separator="}")
+        self._parser.buffer_text = True
+        self._parser.StartElementHandler = self._start
+        self._parser.EndElementHandler = self._end
+        self._parser.SkippedEntityHandler = lambda name, _: self._refuse(f"it uses the XML entity &{name[:40]};")
+        self.parse(opening)
+
+    def parse(self, text: bytes) -> Parsed:
+        """Return the entries that end in `text`."""
+        for start in range(0, len(text), _PIECE_BYTES):
+            piece = text[start : start + _PIECE_BYTES]
+            self._parser.Parse(piece)
+            self._bytes += len(piece)
+            if self._bytes - self._parser.CurrentByteIndex > MAX_TAG_BYTES:
+                self._refuse(f"a tag or a comment runs on for over {MAX_TAG_BYTES >> 20} MiB")
+            if self._bytes - self._last_entry_end > MAX_ENTRY_BYTES:
+                self._refuse(f"an entry runs on for over {MAX_ENTRY_BYTES >> 20} MiB")
+        return self._take()
+
+    def close(self) -> Parsed:
+        self._parser.Parse(b"", True)
+        return self._take()
+
+    def has_just_read(self, end_tag: bytes) -> bool:
+        """Tell whether the text's last bytes really ended an entry, and were not in a comment, say."""
+        return len(self._open) == 1 and self._last_entry_end + len(end_tag) == self._bytes
+
+    def _take(self) -> Parsed:
+        parsed = self._collector.finish(self._entries)
+        self._collector, self._entries = RecordCollector(self._place), 0
+        return parsed
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        path, name = self._open, tag.rpartition("}")[2]
+        path.append(name)
+        depth = len(path)
+        if self._parser.CharacterDataHandler:
+            # This is no residue, so the record counts as malformed and is not silently cut short.
+            self._text("<")
+        if name == "entry":
+            if depth != 2:
+                self._refuse(f"an entry lies within <{path[-2][:40]}>")
+            self._identifier = "_".join(attributes.get("id", "").split())
+            self._numbers = {}
+            self._sequence, self._letters = None, 0
+        elif depth == 3 and name == "property" and _NUMBER.fullmatch(attributes.get("value", "")):
+            if (kind := attributes.get("type")) in ("common taxon ID", "member count"):
+                self._numbers[kind] = int(attributes["value"])
+        elif name == "sequence" and path[1:-1] == ["entry", "representativeMember"] and self._sequence is None:
+            self._sequence = []
+            self._parser.CharacterDataHandler = self._text
+        elif depth > MAX_DEPTH:
+            self._refuse(f"its XML nests over {MAX_DEPTH} deep")
+
+    def _text(self, text: str) -> None:
+        assert self._sequence is not None
+        self._sequence.append(text)
+        self._letters += len(text)
+        if self._letters > MAX_CHUNK_BYTES:
+            self._refuse(f"a sequence runs on for over {MAX_CHUNK_BYTES >> 20} MiB")
+
+    def _end(self, _: str) -> None:
+        name = self._open.pop()
+        if name == "sequence":
+            self._parser.CharacterDataHandler = None
+        elif name == "entry":
+            self._entries += 1
+            self._last_entry_end = self._parser.CurrentByteIndex
+            taxon = self._numbers.get("common taxon ID")
+            members = self._numbers.get("member count")
+            self._collector.add(self._entries, self._identifier, "".join(self._sequence or ()), taxon, members)
+
+    def _refuse(self, cause: str) -> NoReturn:
+        raise InputError(self._place, cause, "Check that this is UniRef XML, or give the database's FASTA form.")
+
 
 _ROOT = re.compile(
     rb"(?:<!--.*?-->|<(?!!--)[?!][^>]*+>|[^<])*+<(([\w.-]++:)?[\w.-]++)(?:\"[^\"]*\"|'[^']*'|[^>\"'])*+>", re.S
@@ -77,7 +187,7 @@ def _parse_chunks(blocks: Iterable[bytes], root: Root, place: str, threads: int)
         return chunk, parse_tidy(chunk) if chunk.endswith(boundary + PADDING) else None
 
     chunks = cut_into_chunks(_skip(blocks, len(root.opening)), boundary, len(boundary))
-    # Kept from one chunk to the next only if the cut fell within an entry or a comment.
+    # The parser is kept from one chunk to the next only if the cut fell within an entry or a comment.
     parser: EntryParser | None = None
     for chunk, tidy in map_in_order(with_tidy, chunks, threads):
         if tidy and not parser:
@@ -120,7 +230,7 @@ def parse_tidy(chunk: bytes) -> Parsed | None:
 
 
 def _layout(words: NDArray[np.uint64]) -> tuple[Indices, ...] | None:
-    """Which tags open each entry, its representative and its sequence, and close the last; if all lie as usual."""
+    """Find the tags that open each entry, representative and sequence and close the last, if all lie as usual."""
     second_bytes = words.view(np.uint8)[1::8].copy()
     if (second_bytes == ord("!")).any() or (second_bytes == ord("?")).any():
         return None
@@ -152,7 +262,7 @@ def _property_column(
 
 
 def _without_blanks(residues: Bytes, offsets: Indices) -> tuple[Bytes, Indices]:
-    """Before 2019_08, sequences were wrapped and indented."""
+    """Remove blanks, since before 2019_08 the sequences were wrapped and indented."""
     if len(residues) == 0 or residues.min() > ord(" "):
         return residues, offsets
     is_blank = (residues == ord("\n")) | (residues == ord(" "))

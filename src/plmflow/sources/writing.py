@@ -14,13 +14,13 @@ def as_fasta(identifiers: pa.Array, sequences: pa.Array) -> bytes:
 
 
 def as_tsv(*columns: pa.Array) -> bytes:
-    """For programs. A reader of CSV gets every cell back unchanged; only one that begins with a quote is quoted."""
+    """Format TSV for programs, whose CSV readers get every cell back. Only one that begins with a quote is quoted."""
     parts = [part for column in columns for part in (_changed(column, '"', _quoted), "\t")]
     return _join(*parts[:-1], "\n")
 
 
 def as_sheet(*columns: pa.Array) -> bytes:
-    """TSV for people, in which no cell is one that a spreadsheet would run."""
+    """Format TSV for people, in which no cell is one that a spreadsheet would run."""
     return as_tsv(*(_changed(column, FORMULA_MARKS, inert) for column in columns))
 
 
@@ -32,7 +32,7 @@ def _quoted(cell: str) -> str:
 
 
 def _changed(column: pa.Array, marks: str, change: Callable[[str], str]) -> pa.Array:
-    """In those cells that begin with one of the marks."""
+    """Change those cells that begin with one of the marks."""
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
     is_marked = pc.is_in(pc.utf8_slice_codeunits(column, 0, 1), pa.array(list(marks), column.type))

@@ -15,9 +15,7 @@ from plmflow.core.errors import InputError
 from plmflow.core.locks import locked
 from plmflow.homology.cascade import Cascade
 from plmflow.homology.smith_waterman import SmithWaterman
-from plmflow.splits.components import Draw, cut_components, draw_components
-from plmflow.splits.graph import Graph, groups_of
-from plmflow.splits.sequences import draw_sequences
+from plmflow.splits.holdout import Draw, Graph, cut_components, draw_components, draw_sequences, groups_of
 from plmflow.splits.split import DRAWN, Split
 
 log = logging.getLogger(__name__)
@@ -36,7 +34,7 @@ def choose(split: Split, allocation: Allocation) -> None:
 
 
 class _Chooser:
-    """The graph's nodes are the input's first sequences in drawing order, then the user's own test set."""
+    """A draw on a graph whose nodes are the input's first sequences in drawing order, then the user's own test set."""
 
     def __init__(self, split: Split, allocation: Allocation) -> None:
         self._split = split
@@ -84,7 +82,7 @@ class _Chooser:
         return self._describe(draw, whole, self._graph.neighbours)
 
     def _describe(self, draw: Draw, whole: set[int], searched: dict[int, set[int]]) -> pa.Table:
-        """`whole` has the members of whole components, and `searched` what is known of neighbours in all the input."""
+        """Describe the draw. `whole` has the members of whole components, and `searched` the known neighbours."""
         self._require_quotas(draw)
         given = range(self._count, len(self._graph.sequences))
         sampled = range(min(draw.examined, _SAMPLE))

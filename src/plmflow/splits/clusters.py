@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import build_once
 from plmflow.core.documents import Document, read_document, write_document
-from plmflow.homology.clustering import cluster
+from plmflow.homology.mmseqs import cluster
 from plmflow.sources.writing import as_fasta, as_sheet
-from plmflow.splits.profile import Profile
-from plmflow.splits.sets import identifiers_of, records_of
+from plmflow.splits.sets import Profile, identifiers_of, records_of
 from plmflow.splits.split import Split
 
 CLUSTERED = ("train", "test")
@@ -51,7 +50,7 @@ def write_clusters(split: Split, name: str, allocation: Allocation) -> None:
 
 
 def _marked(split: Split, name: str) -> Iterator[tuple[pa.RecordBatch, NDArray[np.bool_]]]:
-    """Records, and which are the first with their sequence. MMseqs2 would miss that two peptides are the same."""
+    """Mark the first record of each sequence, since MMseqs2 would miss that two peptides are the same."""
     previous = None
     for rows in records_of(split, name):
         digests = np.column_stack([rows["hi"].to_numpy(), rows["lo"].to_numpy()])

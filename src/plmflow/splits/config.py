@@ -20,24 +20,24 @@ def _check_size(size: float) -> float:
 
 class SplitSettings(HomologyConfig):
     method: Deciding[Literal["components", "sequences"]] = "components"
-    """Hold out whole groups of homologs, which keeps more; or sequences, dropping their homologs, at any scale."""
+    """Whether to hold out whole groups of homologs, which keeps more, or single sequences, which works at any scale."""
     valid: Deciding[Annotated[float, Field(ge=0), AfterValidator(_check_size)]] = 0.05
     """The validation set's size: a fraction of the input, or a count from 1 up."""
     test: Deciding[Annotated[float, Field(ge=0), AfterValidator(_check_size)]] = 0.05
-    """The test set's size before clustering, likewise."""
+    """The test set's size before clustering: a fraction of the input, or a count from 1 up."""
     seed: Deciding[NonNegativeInt] = 0
-    """Decides what is drawn."""
+    """The seed of the draw."""
     train_identity: Deciding[Fraction] = 0.9
     """The identity at which train is clustered."""
     test_identity: Deciding[Fraction] = 0.5
     """The identity at which test is clustered."""
     audit: Deciding[NonNegativeInt] = 50
-    """How many sequences of each set the audit samples; 0 for no audit."""
+    """How many sequences of each set the audit samples, or 0 for no audit."""
     shard_residues: Neutral[PositiveInt] = 10_000_000
     """The input is searched in shards of this many residues. It changes no decision."""
 
     def deciding(self) -> dict[str, Any]:
-        """The settings that decide which set a record is in. Stored splits are named by them."""
+        """Return the settings that decide which set a record is in. Stored splits are named by them."""
         return self.criterion() | self.model_dump(mode="json", include={"method", "valid", "test", "seed"})
 
     def identity_of(self, set_name: str) -> float:
@@ -53,7 +53,7 @@ class SplitConfig(SplitSettings, Dataset):
 
 class SplitSections(LedgerSections):
     splits: Deciding[dict[Label, SplitConfig]] = Field(default_factory=dict)
-    """Named homology-free splits."""
+    """Homology-free splits, each under a name of yours."""
 
 
 SplitStudy = Study[SplitSections]

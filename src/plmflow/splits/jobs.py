@@ -10,16 +10,14 @@ from plmflow.ledger import source_checksums
 from plmflow.ledger.layer import Layer
 from plmflow.ledger.plan import Download
 from plmflow.sources.expectations import Expectations
-from plmflow.splits.audit import audit_file, audit_split
 from plmflow.splits.choose import choose
 from plmflow.splits.clusters import clusters_folder, write_clusters
-from plmflow.splits.collection import Collection
 from plmflow.splits.config import SplitStudy
 from plmflow.splits.filter import filter_shards, shard_files
 from plmflow.splits.plan import Audit, Choose, Cluster, Filter, Report, Write
-from plmflow.splits.report import make_report, output_files
+from plmflow.splits.report import audit_file, audit_split, make_report, output_files
 from plmflow.splits.sets import sets_folder, write_sets
-from plmflow.splits.split import Split
+from plmflow.splits.split import Collection, Split
 
 Step = Choose | Filter | Write | Cluster | Audit | Report
 

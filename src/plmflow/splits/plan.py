@@ -17,7 +17,7 @@ class Choose(Job):
     resumes = True
     config: SplitConfig
     downloads: list[Download]
-    """The input, then the user's own test set if there is one."""
+    """The download of the input, and then that of the user's own test set if there is one."""
 
 
 class Filter(Job):

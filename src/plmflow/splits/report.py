@@ -1,16 +1,92 @@
-"""The last step: the report, and the list of the files that go with it."""
+"""The last steps of a split: the audit, which searches between its sets with no shortcut, and the report."""
 
 import logging
+from collections.abc import Iterable, Iterator
+from itertools import combinations
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from plmflow import __version__
-from plmflow.core.documents import Document
-from plmflow.splits.audit import read_audit
+from plmflow.core.allocation import Allocation
+from plmflow.core.documents import Document, read_document, write_document
+from plmflow.core.iterables import gathered
+from plmflow.core.locks import locked
+from plmflow.homology.cascade import Cascade
 from plmflow.splits.clusters import CLUSTERED, clusters_folder, read_clustered_counts
-from plmflow.splits.sets import FASTA_NAMES, REMOVED, read_counts, sets_folder
-from plmflow.splits.split import Split
+from plmflow.splits.sets import FASTA_NAMES, REMOVED, identifiers_of, read_counts, records_of, sets_folder
+from plmflow.splits.split import SETS, Split, drawing_turns
 
 log = logging.getLogger(__name__)
+
+MATCHES = pa.schema([("a", pa.string()), ("b", pa.string()), ("stage", pa.string()), ("evalue", pa.float64())])
+
+_BLOCK_BYTES = 20_000_000
+_MATCHES_LISTED = 100
+
+
+def cross_matches(a: pa.Table, b: pa.Table, cascade: Cascade, unless: pc.Expression | None = None) -> pa.Table:
+    """Find the matches between two tables of identifiers and sequences."""
+    links = cascade.links_without_shortcuts(a["sequence"].combine_chunks(), b["sequence"].combine_chunks())
+    links = links if unless is None else links.filter(~unless)
+    names = a["identifier"].take(links["query"]), b["identifier"].take(links["target"])
+    return pa.Table.from_arrays([*names, links["stage"], links["evalue"]], schema=MATCHES)
+
+
+def in_blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Yield tables that are large enough for starting the programs to cost little, and small enough for memory."""
+    return map(pa.Table.from_batches, gathered(batches, lambda batch: batch.nbytes, _BLOCK_BYTES))
+
+
+def audit_file(split: Split) -> Path:
+    return split.folder / f"audit-{split.settings.audit}.json"
+
+
+def read_audit(split: Split) -> Document:
+    return read_document(audit_file(split), "split")
+
+
+def audit_split(split: Split, allocation: Allocation) -> None:
+    with locked(audit_file(split)):
+        if not audit_file(split).exists():
+            write_document(audit_file(split), "split", _audit(split, allocation))
+
+
+def _audit(split: Split, allocation: Allocation) -> Document:
+    if not split.settings.audit:
+        return {"verdict": "not run"}
+    samples = {name: _sample(split, name) for name in SETS}
+    cascade = Cascade(split.settings, allocation)
+    # One search serves all three pairs of sets, since each start of MMseqs2 costs seconds.
+    a, b = (pa.concat_tables([samples[name] for name in names]) for names in (("valid", "test"), ("test", "train")))
+    within_test = (pc.field("query") >= len(samples["valid"])) & (pc.field("target") < len(samples["test"]))
+    matches = cross_matches(a, b, cascade, unless=within_test)
+    sizes = {name: read_counts(split)["sets"][name]["records"] for name in SETS}
+    checked = {name: len(sample) for name, sample in samples.items()}
+    return {
+        "verdict": "leaks" if len(matches) else "clean",
+        "is_sample": checked != sizes,
+        "records_checked": checked,
+        "pairs_checked": sum(a * b for a, b in combinations(checked.values(), 2)),
+        "pairs": sum(a * b for a, b in combinations(sizes.values(), 2)),
+        "matches": len(matches),
+        "first_matches": matches[:_MATCHES_LISTED].to_pylist(),
+    }
+
+
+def _sample(split: Split, name: str) -> pa.Table:
+    sample = pa.schema(
+        [("hi", pa.uint64()), ("identifier", pa.string()), ("sequence", pa.large_string())]
+    ).empty_table()
+    for rows in records_of(split, name):
+        more = pa.table([rows["hi"], identifiers_of(rows["header"]), rows["sequence"]], schema=sample.schema)
+        sample = pa.concat_tables([sample, more])
+        order = np.argsort(drawing_turns(sample, split.settings.seed, "audit"), kind="stable")
+        sample = sample.take(order[: split.settings.audit])
+    return sample
+
 
 REPORT = "report.json"
 FILE_NAMES = [
@@ -74,7 +150,7 @@ def criterion(evalue: float, db_size: int, records: int) -> str:
 
 
 def _shares_without_homolog(split: Split, counts: Document) -> dict[str, Document]:
-    """Exact for the held-out sets, and from a uniform sample for the input and so for train."""
+    """Measure the shares exactly for the held-out sets, and from a uniform sample for the input and so for train."""
     drawn = counts["drawn"]
     shares = {
         name: {"no_homolog": facts["alone"] / facts["sequences"], "components": facts["groups"] or None}
@@ -93,5 +169,5 @@ def _shares_without_homolog(split: Split, counts: Document) -> dict[str, Documen
 
 
 def _distance(shares: dict[str, float], others: dict[str, float]) -> float:
-    """Total variation: the share of residues that would have to change."""
+    """Return the total variation, which is the share of residues that would have to change."""
     return sum(abs(shares.get(letter, 0) - others.get(letter, 0)) for letter in sorted({*shares, *others})) / 2

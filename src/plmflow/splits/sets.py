@@ -1,4 +1,4 @@
-"""The third step: sending every record to its set, or to `removed.tsv`."""
+"""The third step: sending every record to its set, and describing each set's lengths and composition."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,16 +11,41 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from plmflow.core.allocation import Allocation
+from plmflow.core.arrow import read_by_row_group, unpack_strings
 from plmflow.core.atomic import build_once
 from plmflow.core.documents import Document, read_document, write_document
 from plmflow.core.errors import InputError
-from plmflow.core.parquet import read_by_row_group
 from plmflow.ledger.database import Connection, connect, fetch_table, read_parquet, stream
 from plmflow.ledger.layer import Partition, partitions_of
+from plmflow.sources.records import MAX_RESIDUES
 from plmflow.sources.writing import as_fasta, as_sheet
 from plmflow.splits.filter import shard_files
-from plmflow.splits.profile import Profile
 from plmflow.splits.split import SETS, Split
+
+
+class Profile:
+    def __init__(self) -> None:
+        self._by_length = np.zeros(MAX_RESIDUES + 1, np.int64)
+        self._by_letter = np.zeros(256, np.int64)
+
+    def add(self, sequences: pa.Array) -> None:
+        letters, offsets = unpack_strings(sequences)
+        np.add.at(self._by_length, np.diff(offsets), 1)
+        self._by_letter += np.bincount(letters, minlength=256)
+
+    def summary(self) -> Document:
+        records = int(self._by_length.sum())
+        residues = int(self._by_letter.sum())
+        quartiles = np.searchsorted(np.cumsum(self._by_length), np.array([0.25, 0.5, 0.75]) * records).tolist()
+        shares = {chr(letter): int(self._by_letter[letter]) / residues for letter in np.flatnonzero(self._by_letter)}
+        return {
+            "records": records,
+            "residues": residues,
+            "mean_length": residues / records if records else None,
+            "length_quartiles": quartiles if records else None,
+            "composition": shares,
+        }
+
 
 FASTA_NAMES = {"train": "train.full.fasta", "valid": "valid.fasta", "test": "test.full.fasta"}
 REMOVED = "removed.tsv"
@@ -41,7 +66,7 @@ def read_counts(split: Split) -> Document:
 
 
 def records_of(split: Split, name: str) -> Iterator[pa.RecordBatch]:
-    """A set's records, before clustering, in digest order."""
+    """Yield a set's records before clustering, in digest order."""
     return read_by_row_group(sets_folder(split) / f"{name}.parquet")
 
 
@@ -66,7 +91,7 @@ def write_sets(split: Split, allocation: Allocation) -> None:
 
 
 def _describe_drawn(connection: Connection, split: Split) -> None:
-    """The table `drawn`: each drawn sequence, under its first header, and whether it has a homolog."""
+    """Make the table `drawn`, which has each drawn sequence, its first header, and whether it has a homolog."""
     drawn = split.drawn().drop_columns("sequence")
     connection.register("stored", drawn.append_column("drawn_row", pa.array(np.arange(len(drawn)))))
     connection.execute(f"CREATE VIEW findings AS FROM {read_parquet(shard_files(split))}")
@@ -87,7 +112,7 @@ def _describe_drawn(connection: Connection, split: Split) -> None:
 
 
 def _placed(split: Split, partition: Partition) -> str:
-    """A held-out sequence is held out once, so that sizes are as asked; its other records are `duplicate`."""
+    """Place each record. A sequence is held out once, to keep the sizes, and its other records are `duplicate`."""
     return f"""
         WITH placed AS (
             SELECT record.*, own.held_in, removal.evalue,

@@ -19,7 +19,7 @@ def store_starting_weights(job: StartingWeights, study: TrainingStudy, allocatio
     source = locate(job.name)
 
     def fill(draft: Path) -> None:
-        # Better to learn here that it is broken than after a day in the GPU queue.
+        # It is better to learn here that the checkpoint is broken than after a day in the GPU queue.
         load_checkpoint(source)
         for name in (CONFIG, WEIGHTS):
             shutil.copyfile(source / name, draft / name)
@@ -35,7 +35,7 @@ def validate_checkpoint(job: Validate | ValidatePublished, study: TrainingStudy,
         has_diverged = job.run.receipt().get("diverged")
         validation = None if has_diverged else validation_of(job.run.checkpoint(), proteins, study, allocation)
     else:
-        # On the same crops as the study's own models, where it can read so far.
+        # A published model gets the same crops as the study's own models, if it can read so far.
         validation = validation_of(job.weights.checkpoint(), proteins, study, allocation, study.config.model.max_length)
     job.write_receipt(validation=validation, validation_set=ValidationSet(proteins).digest)
 

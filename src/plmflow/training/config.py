@@ -13,49 +13,49 @@ from plmflow.pipeline.study import Study
 
 class TrainingConfig(Settings):
     steps: Deciding[PositiveInt] = 100_000
-    """Optimiser steps in a task, its warm-up and decay included."""
+    """The number of optimiser steps in a task, its warm-up and decay included."""
     warmup_steps: Deciding[NonNegativeInt] = 10_000
-    """Steps of linear warm-up, at the start of a model's first task."""
+    """The number of steps of linear warm-up, at the start of a model's first task."""
     decay_steps: Deciding[PositiveInt] = 10_000
-    """Steps of linear decay to zero, at the end of every task."""
+    """The number of steps of linear decay to zero, at the end of every task."""
     schedule: Deciding[Literal["wsd", "cosine"]] = "wsd"
-    """Warm-up, stable, decay; or in every task a warm-up, a cosine, and then a constant rate."""
+    """`wsd` warms up once, stays stable and decays. With `cosine`, every task warms up and follows a cosine."""
     cosine_steps: Deciding[PositiveInt | None] = None
-    """The step of a task at which the cosine ends, if not its last."""
+    """The step of a task at which the cosine ends and the rate becomes constant. By default it is the last."""
     final_fraction: Deciding[Fraction] = 0.1
     """The share of the learning rate at which the cosine ends."""
     batch_size: Deciding[PositiveInt] = 4096
-    """Sequences in a step, for each loss term."""
+    """The number of sequences in a step, for each loss term."""
     batch_tokens: Deciding[PositiveInt | None] = None
-    """In place of batch_size: as many sequences as hold this many tokens on average."""
+    """If given in place of `batch_size`, a batch has as many sequences as hold this many tokens on average."""
     learning_rate: Deciding[PositiveFloat] = 5e-4
-    """The rate between warm-up and decay."""
+    """The learning rate between warm-up and decay."""
     betas: Deciding[tuple[Annotated[float, Field(ge=0, lt=1)], Annotated[float, Field(ge=0, lt=1)]]] = (0.9, 0.95)
-    """AdamW's moment decays."""
+    """The decay rates of AdamW's two moments."""
     epsilon: Deciding[PositiveFloat] = 1e-8
     """AdamW's epsilon."""
     weight_decay: Deciding[float] = Field(default=0.01, ge=0)
-    """AdamW's decoupled decay, on every parameter."""
+    """AdamW's decoupled weight decay, which acts on every parameter."""
     clip_norm: Deciding[float] = Field(default=1.0, ge=0)
-    """The largest gradient norm; 0 for no clipping."""
+    """The largest gradient norm, or 0 for no clipping."""
     mask_fraction: Deciding[float] = Field(default=0.15, gt=0, le=1)
     """The chance that a residue is chosen for prediction in training."""
     micro_batch_tokens: Neutral[PositiveInt | None] = None
-    """Tokens in one forward pass. By default, what fits the GPU. It is halved if memory runs out."""
+    """The tokens in one forward pass. By default it is what fits the GPU, and it is halved if memory runs out."""
     save_minutes: Neutral[float] = Field(default=15.0, ge=0)
-    """How often a running job saves its state."""
+    """How often a running job saves its state, in minutes."""
     snapshot_steps: Neutral[PositiveInt] = 10_000
     """Weights are also kept at every multiple of this step."""
     validate_steps: Neutral[PositiveInt] = 2000
     """The run's metrics include validation at every multiple of this step."""
     zero_stage: Neutral[int] = Field(default=0, ge=0, le=2)
-    """DeepSpeed's ZeRO: 1 shares the optimiser's moments out over the GPUs, and 2 the gradients too."""
+    """DeepSpeed's ZeRO stage. 1 shares the optimiser's moments out over the GPUs, and 2 the gradients too."""
     activation_checkpointing: Neutral[bool] = False
-    """Recompute activations in the backward pass: a third more time, and far less memory."""
+    """Whether to recompute activations in the backward pass, which takes a third more time and far less memory."""
     compile: Neutral[bool | None] = None
-    """Whether to use torch.compile. By default, on GPUs only."""
+    """Whether to use `torch.compile`. By default it is used only on GPUs."""
     trackers: Neutral[tuple[Literal["tensorboard", "wandb"], ...]] = ()
-    """Also send the metrics to tensorboard or wandb, which you install yourself."""
+    """Trackers that also get the metrics: `tensorboard`, `wandb` or both. You install them yourself."""
 
     @model_validator(mode="after")
     def _check_phases(self) -> Self:
@@ -71,11 +71,11 @@ class TrainingConfig(Settings):
 
 class TrainingSections(CorpusSections):
     seeds: Deciding[tuple[NonNegativeInt, ...]] = Field(default=(0,), min_length=1)
-    """Each method is trained once for each seed."""
+    """Each method is trained once for each of these seeds."""
     model: ModelConfig = Field(default_factory=ModelConfig)
     training: TrainingConfig = Field(default_factory=TrainingConfig)
     methods: Deciding[dict[str, dict[str, Any] | None]] = Field(default_factory=dict)
-    """Hyperparameters, under each method's name. Plain snakemake builds the methods named here."""
+    """The methods to compare, each with its hyperparameters. Plain `snakemake` builds those named here."""
 
     @model_validator(mode="after")
     def _check_seeds(self) -> Self:

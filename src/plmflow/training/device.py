@@ -8,7 +8,7 @@ import torch
 from plmflow.core.allocation import Allocation
 from plmflow.core.errors import PlmflowError, first_line
 
-# Dense bf16 operations a second, from NVIDIA's data sheets. The first name that fits counts.
+# These are dense bf16 operations a second, from NVIDIA's data sheets. The first name that fits counts.
 _PEAK_FLOPS = {
     "H100 PCIe": 756e12,
     "H100 NVL": 835e12,
@@ -20,12 +20,12 @@ _PEAK_FLOPS = {
 
 
 def with_any_gpu(allocation: Allocation) -> Allocation:
-    """For a command, which no profile gives one."""
+    """Give the allocation a GPU if there is one. This is for a command, which gets none from a profile."""
     return replace(allocation, gpus=int(torch.cuda.is_available()))
 
 
 def claim_device(allocation: Allocation, local_rank: int = 0) -> torch.device:
-    """A job that was given a GPU never falls back to the CPU, where it would take years."""
+    """Return the rank's device. A job that was given a GPU never falls back to the CPU, which would take years."""
     torch.set_num_threads(max(1, allocation.threads // allocation.ranks_per_node))
     if not allocation.gpus:
         return torch.device("cpu")
@@ -54,7 +54,7 @@ def _advice_for(cuda: str | None) -> str:
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
-    """The compiler wraps torch's own error, and cuBLAS and the CPU's allocator have only their messages."""
+    """Recognise the error by its text too, since the compiler, cuBLAS and the CPU's allocator have no type for it."""
     if error is None:
         return False
     phrases = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "can't allocate memory")
@@ -63,7 +63,7 @@ def is_out_of_memory(error: BaseException | None) -> bool:
 
 
 def has_bf16(device: torch.device) -> bool:
-    """On most CPUs, and on GPUs before Ampere, it is emulated and slower than fp32."""
+    """Tell whether bf16 is native. On most CPUs, and on GPUs before Ampere, it is emulated and slower than fp32."""
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
@@ -80,7 +80,7 @@ def peak_flops(device: torch.device) -> float | None:
 
 
 def speed_of(tokens: int, flops: float, seconds: float, device: torch.device, ranks: int) -> dict[str, float | None]:
-    """A step's work and pace, as its metrics. MFU is the share of the cards' peak that the model's arithmetic used."""
+    """Return a step's metrics of speed. MFU is the share of the cards' peak that the model's arithmetic used."""
     peak = peak_flops(device)
     mfu = flops / (seconds * peak * ranks) if peak else None
     return {"tokens": tokens, "flops": flops, "tokens_per_second": tokens / seconds, "mfu": mfu}

@@ -1,4 +1,4 @@
-"""AdamW on a DeepSpeed engine with ZeRO 0 to 2, for any module.
+"""AdamW on a DeepSpeed engine with ZeRO 0 to 2, and its state, which is saved unsharded and by parameter name.
 
 DeepSpeed never sees a model's backward pass: it is handed finished gradients, always in one order. ZeRO 2 fills its
 buckets as gradients arrive, and would silently mix up parameters if two ranks' graphs differed. A micro-batch that
@@ -6,15 +6,56 @@ runs out of memory also leaves no rank waiting in a collective.
 """
 
 import logging
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, distributed, nn
 
-from plmflow.models.tensors import Tensors, copied_to_cpu
+from plmflow.core.checksums import BLANK, Damaged
+from plmflow.core.documents import from_text, to_text
+from plmflow.core.errors import first_line
+from plmflow.models.tensors import Tensors, copied_to_cpu, write_tensors
 from plmflow.training.config import TrainingConfig
 from plmflow.training.ranks import PATIENCE, Rank
-from plmflow.training.state import State
+from plmflow.training.run import keep_as_previous
+from plmflow.training.stopping import Diverged
+
+_GROUPS = ("weights", "exp_avg", "exp_avg_sq", "method")
+
+
+@dataclass(frozen=True)
+class State:
+    step: int
+    """How many steps are done."""
+    weights: Tensors
+    exp_avg: Tensors
+    exp_avg_sq: Tensors
+    method: Tensors
+
+    def save(self, path: Path) -> None:
+        tensors = {f"{group}/{name}": tensor for group in _GROUPS for name, tensor in getattr(self, group).items()}
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise Diverged.at(path.parent, "the weights are", self.step)
+        keep_as_previous(path.parent)
+        write_tensors(path, tensors, {"plmflow": to_text("state", {"step": self.step, "seal": BLANK})})
+
+    @classmethod
+    def load(cls, path: Path) -> "State":
+        """Load a state. The launcher has checked its checksum, once for all ranks."""
+        groups: dict[str, Tensors] = {group: {} for group in _GROUPS}
+        try:
+            with safe_open(path, "pt") as file:
+                step = from_text("state", (file.metadata() or {}).get("plmflow", ""), path)["step"]
+                for key in file.keys():  # noqa: SIM118 (it is not a dict)
+                    group, _, name = key.partition("/")
+                    groups[group][name] = file.get_tensor(key).clone()
+        except (SafetensorError, FileNotFoundError, KeyError) as error:
+            raise Damaged.at(path, first_line(error)) from None
+        return cls(step, **groups)
+
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
@@ -46,7 +87,7 @@ class _Receiver(nn.Module):
 
 
 class Engine:
-    """Every rank must make the same calls, except to `add_gradient`."""
+    """DeepSpeed's optimiser around a module. Every rank must make the same calls, except to `add_gradient`."""
 
     def __init__(self, module: nn.Module, settings: TrainingConfig, device: torch.device, rank: Rank) -> None:
         rank.join(device)
@@ -74,7 +115,7 @@ class Engine:
         self._engine, *_ = self._deepspeed.initialize(model=_Receiver(module), optimizer=self._optimiser, config=config)
 
     def add_gradient(self, loss: Tensor) -> None:
-        """Of a share of this step's loss. If it fails, nothing has been added."""
+        """Add the gradient of a share of this step's loss. If that fails, nothing has been added."""
         # DeepSpeed averages over the ranks, and these are shares of a sum.
         gradients = list(torch.autograd.grad(loss * self._rank.world_size, self._parameters, materialize_grads=True))
         if self._gradients:
@@ -83,7 +124,7 @@ class Engine:
             self._gradients = [gradient.contiguous() for gradient in gradients]
 
     def end_micro_batch(self, is_last: bool) -> None:
-        """The ranks pool their gradients after a step's last one. ZeRO 2 does so after each, to keep only a shard."""
+        """Pool the ranks' gradients after a step's last micro-batch, or under ZeRO 2 after each one."""
         if is_last or self._settings.zero_stage == 2:
             gradients = self._gradients or [torch.zeros_like(parameter) for parameter in self._parameters]
             self._gradients = []
@@ -91,8 +132,8 @@ class Engine:
             self._engine.backward(self._engine(gradients, self._parameters))
 
     def step(self, learning_rate: float) -> float:
-        """Gives the gradient's norm before clipping."""
-        # Set anew at each step, so that there is no scheduler whose state a resume could lose.
+        """Update the weights, and return the gradient's norm before clipping."""
+        # The rate is set anew at each step, so that there is no scheduler whose state a resume could lose.
         for group in self._optimiser.param_groups:
             group["lr"] = learning_rate
         if self._is_sharded:
@@ -107,13 +148,13 @@ class Engine:
         self.adopt_weights()
 
     def adopt_weights(self) -> None:
-        """Call after changing the module's weights: ZeRO's own copy would undo that at the next step."""
+        """Take over a change to the module's weights, which ZeRO's own copy would undo at the next step."""
         if self._is_sharded:
             for parameter in self._module.parameters():
                 self._deepspeed.utils.safe_set_full_fp32_param(parameter, parameter.detach().clone())
 
     def state(self, step: int) -> State:
-        """Whole, whatever the sharding. Only the first rank's holds the tensors."""
+        """Gather the whole state, however it is sharded. Only the first rank's answer holds the tensors."""
         moments: list[Tensors] = [{}, {}]
         for name, parameter in self._module.named_parameters():
             for key, found in zip(_MOMENTS, moments, strict=True):
@@ -143,7 +184,7 @@ class Engine:
 
 
 def _bucket_size(module: nn.Module) -> int:
-    """DeepSpeed would allocate 2 GB for any model."""
+    """Size the buckets to the model, since DeepSpeed would allocate 2 GB for any."""
     return min(200_000_000, sum(parameter.numel() for parameter in module.parameters()))
 
 

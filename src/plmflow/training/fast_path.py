@@ -27,7 +27,7 @@ _PROBE_TOKENS = 1024
 
 
 def choose_kernels(model: Encoder, device: torch.device, compile_setting: bool | None, rank: Rank) -> Kernels:
-    """For training. The ranks must have joined, and all get the same kernels."""
+    """Choose the kernels for training. The ranks must have joined, and they all get the same ones."""
     in_bf16 = bool(rank.least(has_bf16(device), device))
     compiles = rank.least(device.type == "cuda" if compile_setting is None else compile_setting, device)
     kernels = half_precision_kernels(model, device, rank) if in_bf16 else Kernels()
@@ -35,7 +35,7 @@ def choose_kernels(model: Encoder, device: torch.device, compile_setting: bool |
 
 
 def half_precision_kernels(model: Encoder, device: torch.device, rank: Rank) -> Kernels:
-    """Matrix products in bf16, and on a GPU FlashAttention too."""
+    """Return kernels with matrix products in bf16, and on a GPU with FlashAttention too."""
     kernels = Kernels(in_bf16=True)
     if device.type != "cuda":
         return kernels
@@ -45,11 +45,11 @@ def half_precision_kernels(model: Encoder, device: torch.device, rank: Rank) -> 
 def checked(
     model: Encoder, device: torch.device, trusted: Kernels, candidate: Kernels, name: str, rank: Rank
 ) -> Kernels:
-    """The candidate, if its logits and gradients are plain fp32's on two blocks of the model's shape."""
+    """Accept the candidate if its logits and gradients are those of plain fp32, on two blocks of the model's shape."""
     probe = build_model(model.config.model_copy(update={"layers": 2}))
     generator = torch.Generator().manual_seed(0)
     for parameter in probe.parameters():
-        # Large enough for attention to be selective, as it is not at initialisation.
+        # The weights are made large enough for attention to be selective, as it is not at initialisation.
         if parameter.dim() == 2:
             torch.nn.init.normal_(parameter, std=parameter.shape[1] ** -0.5, generator=generator)
     expected = _logits_and_gradients(probe.to(device), Kernels(), device)
@@ -59,7 +59,7 @@ def checked(
 
 
 def agrees(name: str, compute: Callable[[], Sequence[Tensor]], expected: Sequence[Tensor], rank: Rank) -> bool:
-    """Whether a faster way gives the expected tensors on every rank. It warns if not."""
+    """Tell whether a faster way gives the expected tensors on every rank, and warn if it does not."""
     try:
         error = max(((a - b).norm() / b.norm()).nan_to_num(1).item() for a, b in zip(compute(), expected, strict=True))
         problem = f"is off by {error:.0%}" if error > _TOLERANCE else None

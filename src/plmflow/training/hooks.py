@@ -59,7 +59,7 @@ class _Batch:
 
 
 class Hooks:
-    """Every rank holds all of the weights and of the state, and makes the same edits."""
+    """The caller of a method's hooks. Every rank holds all the weights and state, and makes the same edits."""
 
     def __init__(self, objective: Objective, model: Encoder, engine: Engine, seed: int) -> None:
         self._objective, self._model, self._engine, self._seed = objective, model, engine, seed
@@ -85,7 +85,7 @@ class Hooks:
             self._call(component, "after_step", step)
 
     def loss_of(self, index: int | None) -> Loss | None:
-        """That of one of the lesson's terms, unless it is the plain one."""
+        """Return the loss function of one of the objective's terms, unless it is the plain one."""
         if index is None:
             return None
         component, term = self._objective.terms()[index]
@@ -111,7 +111,10 @@ class Hooks:
         with torch.no_grad(), blaming_user_code():
             getattr(component.method, hook)(task)
         self._states[component.name] = _independent(task.state, live, component)
-        shapes = [{name: getattr(weight, "shape", None) for name, weight in of.items()} for of in (live, task.weights)]
+        shapes = [
+            {name: getattr(weight, "shape", None) for name, weight in weights.items()}
+            for weights in (live, task.weights)
+        ]
         if shapes[0] != shapes[1]:
             raise InputError(
                 component.source, f"{hook} changed the weights' names or shapes", "Change only their values."
@@ -119,12 +122,12 @@ class Hooks:
         for name, weight in live.items():
             if task.weights[name] is not weight:
                 weight.copy_(task.weights[name].detach())
-        # Always, since an edit in place cannot always be told.
+        # This is always done, since an edit in place cannot always be noticed.
         self._engine.adopt_weights()
 
 
 def _independent(state: Tensors, weights: Tensors, component: Component) -> Tensors:
-    """A state that shared memory with the weights would follow them, but only until the run was resumed."""
+    """Copy the state. One that shared memory with the weights would follow them until the run was resumed."""
     if not all(isinstance(name, str) and isinstance(value, Tensor) for name, value in state.items()):
         raise InputError(
             component.source, "its state holds something that cannot be saved", "Keep only tensors, by name."

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def train_phase(job: Stable, study: TrainingStudy, allocation: Allocation) -> None:
-    """A finalist of the search that diverges merely drops out of it."""
+    """Train one phase of a task. A finalist of the search that diverges merely drops out of the search."""
     try:
         if job.parent and job.parent.receipt().get("diverged"):
             raise Diverged.at(job.parent.label, "the loss is", None)

@@ -15,8 +15,7 @@ from plmflow.core.errors import InputError, PlmflowError
 from plmflow.core.locks import locked
 from plmflow.core.messages import log_file
 from plmflow.core.requeueing import deadline_of, requeue
-from plmflow.training.files import settle_state
-from plmflow.training.run import LaunchSpec, Trainable
+from plmflow.training.run import LaunchSpec, Trainable, settle_state
 from plmflow.training.stopping import Diverged, OutOfTime, Stopped, StopRequests, Terminated, handling_signals
 
 WORKER = (sys.executable, "-m", "plmflow.training.worker")
@@ -61,14 +60,14 @@ def _start(launch: LaunchSpec, lock: int) -> None:
     if allocation.nodes * allocation.ranks_per_node == 1:
         stop = StopRequests(launch.deadline)
         with handling_signals(stop.note):
-            # Not at the top: a rerun with nothing to do should not wait for torch.
+            # The import is here so that a rerun with nothing to do need not wait for torch.
             from plmflow.training.process import train_as_rank
 
             train_as_rank(launch, stop)
         return
     for stale in launch.run.folder.glob(".launch-*"):
         shutil.rmtree(stale)
-    # A new name each time, so that no node can have cached the last launch's files.
+    # Each launch gets a new name, so that no node can have cached the last launch's files.
     file = launch.run.folder / f".launch-{uuid.uuid4().hex[:8]}" / "order"
     file.parent.mkdir(parents=True)
     file.write_bytes(pickle.dumps(launch))
@@ -105,7 +104,7 @@ def rank_commands(file: Path, launch: LaunchSpec, node: int) -> list[list[str]]:
 
 
 def run_all(commands: list[list[str]], lock: int | None = None) -> int:
-    """Passes signals on. If one process fails, the others are ended, since they would wait for it for ever."""
+    """Run the ranks and pass signals on. If one fails, end the others, which would wait for it for ever."""
     processes: list[subprocess.Popen[bytes]] = []
 
     def pass_on(number: int) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 from plmflow.core.checksums import checked
-from plmflow.training.files import METRICS
+from plmflow.training.run import METRICS
 
 Row = dict[str, float | None]
 
@@ -16,14 +16,14 @@ _LINE_END = b"%9.3f}\n"
 
 
 def read_metrics(folder: Path) -> Iterator[Row]:
-    """There are none if the file is gone: a run is worth far more than its curves."""
+    """Read a run's metrics. A missing file gives none, since a run is worth far more than its curves."""
     if (folder / METRICS).exists():
         with checked(folder / METRICS).open("rb") as file:
             yield from filter(None, map(row_in, file))
 
 
 def row_in(line: bytes) -> Row | None:
-    """None for a line that is unfinished or damaged."""
+    """Parse a line, or return None if it is unfinished or damaged."""
     try:
         row: Row = json.loads(line)
         return (
@@ -34,7 +34,7 @@ def row_in(line: bytes) -> Row | None:
 
 
 def spent_in(folder: Path, steps: int | None = None) -> Row:
-    """A run's totals. One is None if a step did not record it, or if some of the `steps` are not there."""
+    """Add up a run's totals. One is None if a step did not record it, or if some of the `steps` are missing."""
     totals: Row = {"tokens": 0, "flops": 0}
     rows = 0
     for row in read_metrics(folder):
@@ -45,7 +45,7 @@ def spent_in(folder: Path, steps: int | None = None) -> Row:
 
 
 def curves_of(folders: Sequence[Path], points: int = 100) -> dict[str, list[list[float]]]:
-    """Lists of [step, value]: the loss as means over equal stretches, and every validation perplexity."""
+    """Return lists of [step, value] for the loss, as means over equal stretches, and for validation perplexity."""
     losses, perplexities = [], []
     for row in (row for folder in folders if folder.exists() for row in read_metrics(folder)):
         losses.append((row["step"] or 0, row["loss"] or 0.0))
@@ -53,14 +53,14 @@ def curves_of(folders: Sequence[Path], points: int = 100) -> dict[str, list[list
             perplexities.append([losses[-1][0], perplexity])
     size = max(1, -(-len(losses) // points))
     stretches = [losses[start : start + size] for start in range(0, len(losses), size)]
-    return {"loss": [[of[-1][0], fmean(loss for _, loss in of)] for of in stretches], "perplexity": perplexities}
+    return {"loss": [[span[-1][0], fmean(loss for _, loss in span)] for span in stretches], "perplexity": perplexities}
 
 
 class Metrics:
     def __init__(
         self, folder: Path, steps_done: int, trackers: Sequence[Callable[[int, dict[str, float]], None]]
     ) -> None:
-        """Lines after that of step `steps_done` are of steps that were lost, and are cut."""
+        """Open the file, and cut the lines after that of step `steps_done`, whose steps were lost."""
         self._trackers = trackers
         (folder / METRICS).touch()
         self._file = (folder / METRICS).open("r+b")
@@ -76,7 +76,7 @@ class Metrics:
         self._track(step, row)
 
     def record_save(self, step: int, seconds: float) -> None:
-        """In the line that was just written."""
+        """Add the time that a save took to the line that was just written."""
         self._file.seek(-len(_LINE_END % 0), os.SEEK_CUR)
         self._file.write(_LINE_END % seconds)
         self._file.flush()
@@ -87,7 +87,7 @@ class Metrics:
             track(step, {name: value for name, value in row.items() if value is not None})
 
     def sync(self) -> None:
-        """Call before saving a state, which must never be ahead of this file."""
+        """Flush the file to disk. Call this before saving a state, which must never be ahead of the metrics."""
         os.fsync(self._file.fileno())
 
     def close(self) -> None:

@@ -14,7 +14,7 @@ _CONDITIONAL = {"batch_size", "batch_tokens", "schedule", "cosine_steps", "final
 
 @dataclass(frozen=True)
 class Phase:
-    """`stable` runs to the pre-decay state, and `decay` from there to the task's end."""
+    """A part of a task. `stable` runs to the pre-decay state, and `decay` runs from there to the task's end."""
 
     kind: Literal["stable", "decay"]
     tasks_before: int
@@ -34,7 +34,7 @@ class Phase:
 
     @property
     def steps(self) -> range:
-        """Numbered from the model's very first step."""
+        """The phase's steps, numbered from the model's very first step."""
         stable_steps = self.training.steps - self.training.decay_steps
         if self.kind == "stable":
             return range(self._task_start, self._task_start + stable_steps)
@@ -66,7 +66,7 @@ class Phase:
         return self.training.cosine_steps or self.training.steps
 
     def settings(self) -> dict[str, object]:
-        """Exactly what acts on this phase's weights. Runs are named by it, so changing it retrains them."""
+        """Return exactly what acts on this phase's weights. Runs are named by it, so changing it retrains them."""
         settings = self.task_settings()
         del settings["steps"], settings["decay_steps"]
         if self.steps.start > 0 and self.training.schedule == "wsd":
@@ -75,7 +75,7 @@ class Phase:
         return {"phase": self.kind, "steps": span, "seed": self.seed, "model": self.model.shape(), **settings}
 
     def task_settings(self) -> dict[str, object]:
-        """The training settings that can change a result."""
+        """Return the training settings that can change a result."""
         acting = _EVERY_STEP | {"steps", "warmup_steps", "decay_steps"}
         if self.training.batch_tokens:
             acting = acting - {"batch_size"} | {"batch_tokens"}

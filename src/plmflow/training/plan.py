@@ -13,8 +13,8 @@ from plmflow.models.files import checkpoint_files
 from plmflow.pipeline.job import Job
 from plmflow.pipeline.plan import Plan
 from plmflow.training.config import TrainingConfig, TrainingSections
-from plmflow.training.files import CHECKPOINT
 from plmflow.training.phase import Phase
+from plmflow.training.run import CHECKPOINT
 
 
 class StartingWeights(Job):
@@ -57,7 +57,7 @@ class Decay(Stable):
         return self.folder() / CHECKPOINT
 
 
-# A job that leaves a checkpoint: ours, or a published one.
+# These jobs leave a checkpoint, which is either ours or a published one.
 Model = Decay | StartingWeights
 
 

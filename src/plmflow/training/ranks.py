@@ -28,7 +28,7 @@ class Rank:
     world_size: int = 1
     local_number: int = 0
     rendezvous_file: Path | None = None
-    """Where the first rank says how to reach it."""
+    """The file in which the first rank says how to reach it."""
     spans_nodes: bool = False
 
     @property
@@ -56,7 +56,7 @@ class Rank:
         return values
 
     def least(self, value: float, device: torch.device) -> float:
-        """The smallest of the ranks' values, which is how they come to one choice."""
+        """Return the smallest of the ranks' values, which is how they come to one choice."""
         if self.world_size == 1:
             return value
         values = torch.tensor([value], dtype=torch.float64, device=device)
@@ -64,11 +64,11 @@ class Rank:
         return values.item()
 
     def leave(self) -> None:
-        """Call once every rank is done. After a failure, closing the group could wait for the others for ever."""
+        """Close the group once every rank is done. After a failure, that could wait for the others for ever."""
         atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
 
     def _store(self) -> "torch._C._distributed_c10d.Store":
-        """No port is fixed beforehand, so jobs that share a node cannot collide."""
+        """Open the ranks' store. No port is fixed beforehand, so jobs that share a node cannot collide."""
         stores = torch._C._distributed_c10d
         if self.rendezvous_file is None:
             return stores.HashStore()
@@ -96,7 +96,7 @@ ALONE = Rank()
 
 
 def _own_address() -> str:
-    """MASTER_ADDR is often left over from another machine, so it counts only if it leads to this one."""
+    """Find this node's address. MASTER_ADDR is often left over from elsewhere, and counts only if it leads here."""
     if given := os.environ.get("MASTER_ADDR"):
         try:
             with socket.create_server((given, 0)):

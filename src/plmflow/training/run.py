@@ -1,19 +1,66 @@
 """A run: one phase of training, in a folder named by everything that decides its weights."""
 
+import json
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from plmflow.core.allocation import Allocation
+from plmflow.core.checksums import checked, problem_of
 from plmflow.core.documents import Document, read_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
 from plmflow.corpus.manifest import Corpus
 from plmflow.methods.config import Objective
 from plmflow.training.config import TrainingConfig
-from plmflow.training.files import MANIFEST, SNAPSHOTS
 from plmflow.training.phase import Phase
+
+log = logging.getLogger(__name__)
+
+MANIFEST = "run.json"
+STATE = "state.safetensors"
+PREVIOUS_STATE = "state.previous.safetensors"
+CHECKPOINT = "checkpoint"
+SNAPSHOTS = "snapshots"
+METRICS = "metrics.jsonl"
+
+
+def keep_as_previous(folder: Path) -> None:
+    """Keep the state under a second name before a save replaces it, if the file system has hard links."""
+    (folder / PREVIOUS_STATE).unlink(missing_ok=True)
+    with suppress(OSError):
+        (folder / PREVIOUS_STATE).hardlink_to(folder / STATE)
+
+
+def can_fall_back(folder: Path) -> bool:
+    return not problem_of(folder / PREVIOUS_STATE)
+
+
+def settle_state(folder: Path, parent: Path | None) -> None:
+    """Check the state that a job will start from. A damaged one gives way to the save before it."""
+    if (problem := problem_of(folder / STATE)) and can_fall_back(folder):
+        (folder / PREVIOUS_STATE).replace(folder / STATE)
+        log.warning(
+            "%s is damaged (%s), so the run goes on from step %s", folder / STATE, problem, saved_step_in(folder)
+        )
+    if (folder / STATE).exists():
+        checked(folder / STATE)
+    elif parent:
+        checked(parent / STATE)
+
+
+def saved_step_in(folder: Path) -> int | None:
+    """Read the step from the header of the run's state, which needs no torch."""
+    try:
+        with (folder / STATE).open("rb") as file:
+            header = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), 100 << 20)))
+        return int(json.loads(header["__metadata__"]["plmflow"])["step"])
+    except (OSError, KeyError, ValueError):
+        return None
+
 
 # Raise this when a change to the code changes what a run computes.
 NUMERICS_VERSION = 1
@@ -25,7 +72,7 @@ class LossTerm:
     weight: float
     name: str = "data"
     index: int | None = None
-    """Which of the lesson's terms it is, and so whose loss it has."""
+    """Its index among the objective's terms, which decides its loss."""
 
 
 def without_empty(terms: Sequence[LossTerm], place: str) -> list[LossTerm]:
@@ -48,7 +95,7 @@ class Trainable(ABC):
 
     @abstractmethod
     def description(self) -> Document:
-        """Everything that decides the final weights."""
+        """Return everything that decides the final weights."""
 
     @property
     @abstractmethod
@@ -86,7 +133,7 @@ class Run(Trainable):
     parent: Path | None = None
     """The folder of the run whose final state this one starts from."""
     initial: Path | None = None
-    """With no parent: the checkpoint to start from, in a folder named by its contents."""
+    """The checkpoint that a run with no parent starts from, in a folder named by its contents."""
     objective: Objective = field(default_factory=Objective)
 
     def description(self) -> Document:
@@ -121,7 +168,7 @@ def read_manifest(folder: Path) -> Document:
 
 @dataclass(frozen=True)
 class LaunchSpec:
-    """All that a rank needs to know."""
+    """All that a rank needs to know in order to train."""
 
     run: Trainable
     allocation: Allocation
@@ -130,5 +177,5 @@ class LaunchSpec:
     deadline: float | None
     log: Path | None
     training_module: str
-    """The function that makes the course from this order, a device and a rank. A name, since it needs torch."""
+    """The name of the function that makes the `TrainingModule`. It is only a name, since that needs torch."""
     pause_at: int | None

@@ -9,14 +9,14 @@ from typing import ClassVar
 
 from plmflow.core.errors import PlmflowError
 
-# In the message of a job that ended in good order.
+# The message of a job that ended in good order has these words.
 SAVED_AND_STOPPED = "and saved"
 SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 
 
 class Diverged(PlmflowError):
     rank_status = 76
-    """How a rank tells its launcher."""
+    """The exit status by which a rank tells its launcher of this."""
 
     @classmethod
     def at(cls, run: object, what: str, step: int | None) -> "Diverged":

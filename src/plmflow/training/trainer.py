@@ -1,34 +1,86 @@
-"""One rank's part in carrying a run to its end, from wherever the last attempt stopped."""
+"""The training loop, which carries a run to its end from wherever the last attempt stopped."""
 
 import logging
 import math
 import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from importlib.metadata import version
-from typing import Any
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import torch
+from torch import Tensor
 
 from plmflow import __version__
 from plmflow.core.checksums import checksum_file_of, write_checksum
-from plmflow.core.documents import write_document
+from plmflow.core.documents import Document, write_document
 from plmflow.core.messages import Progress
+from plmflow.models.tensors import Tensors
 from plmflow.training.device import describe
-from plmflow.training.files import MANIFEST, METRICS, PREVIOUS_STATE, STATE
-from plmflow.training.metrics import Metrics, spent_in
-from plmflow.training.module import TrainingModule
+from plmflow.training.engine import Engine, State
+from plmflow.training.metrics import Metrics, Row, spent_in
 from plmflow.training.ranks import Rank
-from plmflow.training.run import Trainable
-from plmflow.training.state import State
+from plmflow.training.run import MANIFEST, METRICS, PREVIOUS_STATE, STATE, Trainable
 from plmflow.training.stopping import Diverged, OutOfTime, StopRequests, Terminated
 from plmflow.training.trackers import tracking
 
 log = logging.getLogger(__name__)
 
+StepData = TypeVar("StepData")
+
+
+class TrainingModule(ABC, Generic[StepData]):
+    """A model with its data and its loss. Each rank makes one, with the weights that a new run starts from."""
+
+    engine: Engine
+
+    def restore(self, state: State) -> None:
+        """Restore the module from this run's last save, or from its parent's end."""
+        self.engine.restore(state)
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Say how it computes, which is with what kernels and what size of micro-batch."""
+
+    def begin(self, step: int) -> None:
+        """Prepare for the run's first step. This is not called on resuming."""
+
+    @abstractmethod
+    def data_from(self, step: int) -> Iterator[StepData]:
+        """Yield the data of this step and of each later one. It must be a pure function of the step."""
+
+    @abstractmethod
+    def accumulate(self, data: StepData) -> Tensor:
+        """Take the gradient, and return this rank's share of each term of the loss."""
+
+    def after_step(self, steps_done: int) -> None:
+        """Act after the optimiser's step. This is called on every rank."""
+
+    def measure(self, steps_done: int) -> Row:
+        """Return metrics that the ranks work out together after each step, outside the step's time."""
+        return {}
+
+    def own_state(self) -> Tensors:
+        """Return the tensors to save beside the engine's."""
+        return {}
+
+    @abstractmethod
+    def metrics(self, steps_done: int, data: StepData, losses: list[float], seconds: float) -> Row:
+        """Return a step's metrics, on the first rank. `losses` are the terms, summed over the ranks."""
+
+    def keep_snapshot(self, folder: Path) -> None:
+        """Write a snapshot. This is called on the first rank, at every multiple of `snapshot_steps`."""
+
+    @abstractmethod
+    def publish(self, folder: Path) -> Document:
+        """Write what the run leaves, and return facts for its manifest. This is called last, on the first rank."""
+
 
 class Trainer:
-    """The caller holds the run's lock. Only the first rank writes."""
+    """The resumable training loop. Its caller holds the run's lock, and only the first rank writes."""
 
     def __init__(
         self, run: Trainable, training_module: TrainingModule[Any], device: torch.device, rank: Rank, stop: StopRequests
@@ -50,7 +102,7 @@ class Trainer:
         self._saved_at, self._step_seconds, self._save_seconds = time.monotonic(), 0.0, 0.0
 
     def finish(self, pause_at: int | None = None) -> None:
-        """With `pause_at`, only up to that step, which then has a snapshot unless the run was past it already."""
+        """Train to the end, or only to `pause_at`. That step then has a snapshot, unless the run was past it."""
         steps, first = self._run.steps, self._step
         last = pause_at or steps.stop
         log.info("training steps %d to %d on %d x %s", first + 1, last, self._rank.world_size, describe(self._device))
@@ -59,7 +111,9 @@ class Trainer:
         with ExitStack() as stack:
             if self._rank.is_first:
                 checksum_file_of(self._folder / METRICS).unlink(missing_ok=True)
-                trackers = [stack.enter_context(tracking(of, self._folder, first)) for of in self._settings.trackers]
+                trackers = [
+                    stack.enter_context(tracking(name, self._folder, first)) for name in self._settings.trackers
+                ]
                 self._metrics = stack.enter_context(closing(Metrics(self._folder, first, trackers)))
             self._step_ended = time.monotonic()
             for _, data in zip(range(first, last), self._training_module.data_from(first), strict=False):
@@ -120,7 +174,7 @@ class Trainer:
             self._metrics.record_save(self._step, time.monotonic() - started)
 
     def _wait_for_the_first_rank(self) -> None:
-        """No rank may exit, and so have the others killed, while the first is still writing."""
+        """Wait, since a rank that exits has the others killed, and the first may still be writing."""
         self._rank.sum(torch.zeros(1, device=self._device)).item()
 
     def _publish(self) -> None:

@@ -19,14 +19,14 @@ from plmflow.models.kernels import Kernels
 from plmflow.models.packing import Packed
 from plmflow.training.ranks import ALONE, Rank
 
-# Not the training setting: checkpoints trained with any fraction must stay comparable.
+# This is not the training setting, since checkpoints trained with any fraction must stay comparable.
 MASK_FRACTION = 0.15
 
 _TOKENS_AT_ONCE = 16_384
 
 
 def fixed_examples(sequences: pa.Table, alphabet: Alphabet, max_length: int, seed: int) -> MaskedBatch:
-    """Crops and masks keyed by each protein's digest, so they are the same for every checkpoint."""
+    """Crop and mask each protein by its digest, so that every checkpoint sees the same examples."""
     keys = random_words(key_of("validation", seed), sequences["hi"].to_numpy())
     return crop_and_mask(sequences["sequence"].combine_chunks(), keys, alphabet, max_length, MASK_FRACTION)
 
@@ -35,7 +35,7 @@ def fixed_examples(sequences: pa.Table, alphabet: Alphabet, max_length: int, see
 def validate(
     model: Encoder, sequences: pa.Table, seed: int, device: torch.device, rank: Rank = ALONE
 ) -> dict[str, float]:
-    """In fp32 on any device, so that the numbers do not depend on where they were computed. Ranks share the work."""
+    """Validate in fp32, so that the numbers do not depend on the device. The ranks share the work."""
     examples = fixed_examples(sequences, model.alphabet, model.config.max_length, seed)
     count = len(examples.targets)
     if not count:
@@ -57,7 +57,7 @@ def validate(
 
 @torch.no_grad()
 def protein_losses(model: Encoder, sequences: pa.Table, seed: int, device: torch.device) -> pa.Table:
-    """Row for row, what `validate` pools: `hi`, `lo`, the summed `loss`, `masked_tokens` and `correct`."""
+    """Return what `validate` pools, by protein: `hi`, `lo`, the summed `loss`, `masked_tokens` and `correct`."""
     examples = fixed_examples(sequences, model.alphabet, model.config.max_length, seed)
     losses, correct = [np.empty(0)], [np.empty(0, bool)]
     for logits, targets in _predictions(model, examples, device):
@@ -76,7 +76,7 @@ def protein_losses(model: Encoder, sequences: pa.Table, seed: int, device: torch
 def _predictions(
     model: Encoder, examples: MaskedBatch, device: torch.device, rank: Rank = ALONE
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Logits and targets at the selected tokens, for each of this rank's batches."""
+    """Yield the logits and the targets at the selected tokens, for each of this rank's batches."""
     model = model.to(device)
     pieces = rank.world_size * -(-len(examples.tokens) // (_TOKENS_AT_ONCE * rank.world_size))
     for batch in examples.split(pieces)[rank.number :: rank.world_size]:
@@ -86,7 +86,7 @@ def _predictions(
 
 
 def context_free_perplexity(examples: MaskedBatch, alphabet: Alphabet) -> float:
-    """That of the best model that sees only the token at its own position.
+    """Return the perplexity of the best model that sees only the token at its own position.
 
     It applies Bayes' rule to the masking scheme and to the very residues that are asked for. A fifth of them
     are not hidden, so it beats plain residue frequencies; a model has learnt context only if it beats this.

@@ -11,7 +11,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from plmflow.core.errors import PlmflowError, exit_status_of
-from plmflow.core.holders import marked
+from plmflow.core.locks import marked
 from plmflow.core.messages import show_messages
 from plmflow.pipeline.entry import collect_rarely
 from plmflow.training.launch import rank_commands, run_all
@@ -32,7 +32,7 @@ def _be_rank(file: Path, launch: LaunchSpec, number: int) -> None:
     allocation = launch.allocation
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
     with handling_signals(stop.note):
-        # Only now, so that a signal during these slow imports is not lost.
+        # These imports are slow, so they come after the handlers, and a signal during them is not lost.
         from plmflow.training.process import train_as_rank
         from plmflow.training.ranks import Rank
 
@@ -52,7 +52,7 @@ def _be_rank(file: Path, launch: LaunchSpec, number: int) -> None:
 
 
 def _end_with_parent(parent: int) -> None:
-    """An orphan would go on writing a run that the next job takes to be free."""
+    """End this rank when its launcher does. An orphan would write to a run that the next job takes to be free."""
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(PlmflowError.exit_status)
@@ -63,7 +63,7 @@ def main() -> int:
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     collect_rarely()
     file = Path(sys.argv[1])
-    # Written moments ago by this job's own launcher.
+    # The pickle is safe, since this job's own launcher wrote it moments ago.
     launch: LaunchSpec = pickle.loads(file.read_bytes())
     show_messages(launch.log)
     return exit_status_of(

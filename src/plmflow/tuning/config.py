@@ -11,17 +11,17 @@ from plmflow.training.config import TrainingSections
 
 class SearchConfig(Settings):
     random_trials: Deciding[PositiveInt] = 8
-    """Trials drawn at random."""
+    """The number of trials that are drawn at random."""
     bayesian_trials: Deciding[NonNegativeInt] = 8
-    """Trials that Optuna's TPE sampler then proposes, each from all before it."""
+    """The number of trials that Optuna's TPE sampler then proposes, each from all those before it."""
     trial_steps: Deciding[PositiveInt | None] = None
-    """How long a trial is trained. By default, half a task."""
+    """The number of steps that a trial is trained for. By default it is half a task."""
     finalists: Deciding[PositiveInt] = 4
     """How many of the best trials are trained further."""
     tasks: Deciding[PositiveInt] = 2
     """How many tasks the finalists finish, counted from the first that the method acts on."""
     seed: Deciding[NonNegativeInt] = 0
-    """Decides what is proposed."""
+    """The seed of the proposals."""
 
     @model_validator(mode="after")
     def _check_finalists(self) -> Self:

@@ -1,29 +1,58 @@
-"""What the search's jobs do: propose values, train a trial, and pick the finalists and the winner."""
+"""What the search's jobs do: propose values with Optuna, train a trial, and pick the finalists and the winner."""
 
 import logging
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.documents import Document, read_document, write_document
 from plmflow.core.errors import PlmflowError
+from plmflow.core.rng import key_of
+from plmflow.methods.base import Range
 from plmflow.pipeline.study import provenance
 from plmflow.training.jobs import run_of
 from plmflow.training.launch import train
 from plmflow.training.stopping import Diverged
 from plmflow.tuning.config import TuningStudy
 from plmflow.tuning.plan import Promote, Propose, SearchReport, Trial, Winner
-from plmflow.tuning.sampling import propose
 
 log = logging.getLogger(__name__)
+
+Values = dict[str, Any]
+
+
+def propose(
+    ranges: Mapping[str, Range], tried: Sequence[tuple[Values, float | None]], seed: int, number: int
+) -> Values:
+    """Propose values, at random if no trials are given. A loss of None stands for a trial that diverged."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    space: dict[str, BaseDistribution] = {
+        name: IntDistribution(int(span.low), int(span.high), span.log)
+        if span.whole
+        else FloatDistribution(span.low, span.high, span.log)
+        for name, span in ranges.items()
+    }
+    study = optuna.create_study(
+        sampler=optuna.samplers.TPESampler(n_startup_trials=1, seed=key_of(seed, number) % 2**32)
+    )
+    for values, loss in tried:
+        study.add_trial(
+            optuna.trial.create_trial(params=values, distributions=space, value=math.inf if loss is None else loss)
+        )
+    return study.ask(space).params
 
 
 def decide(job: Propose | Promote | Winner | SearchReport, study: TuningStudy, allocation: Allocation) -> None:
     match job:
         case Propose():
-            # Stored, since another version of Optuna would propose other values, and those would be trained anew.
+            # The proposal is stored, since another version of Optuna would propose other values to be trained anew.
             memory = paths.SEARCHES / f"{job.key}.json"
             if not memory.exists():
                 tried = [(trial["values"], trial["loss"]) for trial in _outcomes(job.earlier)]
@@ -40,14 +69,14 @@ def decide(job: Propose | Promote | Winner | SearchReport, study: TuningStudy, a
             measured = [
                 (promoted.receipt(), validation.receipt()["validation"]) for promoted, validation in job.finalists
             ]
-            finalists = [{**of, "loss": found and math.log(found["perplexity"])} for of, found in measured]
+            finalists = [{**trial, "loss": found and math.log(found["perplexity"])} for trial, found in measured]
             job.write_receipt(**_ranked(finalists, job)[0], trials=_outcomes(job.trials), finalists=finalists)
         case SearchReport():
             write_document(job.output, "result", _report(job, study))
 
 
 def _ranked(outcomes: list[Document], job: Promote | Winner) -> list[Document]:
-    if ranked := sorted((of for of in outcomes if of["loss"] is not None), key=lambda of: of["loss"]):
+    if ranked := sorted((trial for trial in outcomes if trial["loss"] is not None), key=lambda trial: trial["loss"]):
         return ranked
     raise PlmflowError(f"the search for {job.label}", "every candidate diverged", "Narrow its 'ranges'.")
 

@@ -45,7 +45,7 @@ def _parts(folder: Path, files: list[Path]) -> Iterator[BenchmarkPart]:
 
 
 def _files_of(data_set: str, folder: Path, files: list[Path]) -> list[Path]:
-    """From a folder of that name, or the hub client's cache. Of several copies, the pinned one is taken."""
+    """Find a data set in a folder of its name or in the hub's cache, preferring the pinned revision."""
     names = {data_set, f"datasets--{OWNER}--{data_set}"}
     own = [file for file in files if names & {folder.resolve().name, *file.relative_to(folder).parent.parts}]
     own = [file for file in own if REVISIONS[data_set] in file.parts] or own
@@ -56,7 +56,7 @@ def _files_of(data_set: str, folder: Path, files: list[Path]) -> list[Path]:
 
 
 def _split_of(file: Path) -> str:
-    """As on the hub, a file that names no split is `train`."""
+    """Return the split that a file's name gives. As on the hub, a file that names none is `train`."""
     words = [*re.split(r"[^a-z]+", file.name.lower()), file.parent.name]
     return next((word for word in words if word in ("train", "test", "validation")), "train")
 
@@ -99,7 +99,7 @@ def _read_file(file: Path, schema: pa.Schema) -> pa.Table:
 
 
 def _check(task: Task, tables: dict[str, pa.Table], files: dict[str, list[Path]]) -> None:
-    """What would otherwise fail after the proteins were embedded."""
+    """Refuse now the data that would otherwise fail after the proteins were embedded."""
     train, place, cause = tables["train"], files["train"][0], ""
     if task.kind == "classes" and len(train["Label"].unique()) < 2:
         cause = "it has only one class"

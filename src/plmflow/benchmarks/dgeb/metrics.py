@@ -20,11 +20,11 @@ from sklearn.preprocessing import MultiLabelBinarizer, normalize
 from plmflow.benchmarks.correlation import pearson
 from plmflow.benchmarks.data import digest_of
 from plmflow.benchmarks.dgeb.tasks import TASKS, Kind, Task
-from plmflow.benchmarks.journal import outcomes_among
+from plmflow.benchmarks.evaluation import outcomes_among
 
 Matrix = NDArray[np.float32]
 Tables = Mapping[str, pa.Table]
-# By split and column.
+# The data is keyed by split and then by column.
 Vectors = Mapping[tuple[str, str], Matrix]
 
 _SEED = 42
@@ -36,7 +36,7 @@ _ROWS_AT_ONCE = 1024
 class Scored:
     score: float | None
     outcomes: pa.Table | None = None
-    """A row for each test example, where the score is a function of those alone."""
+    """A row for each test example, in tasks whose score is a function of those rows alone."""
 
 
 def score_task(task: Task, tables: Tables, vectors: Vectors) -> Scored:
@@ -74,7 +74,7 @@ def _classes(tables: Tables, vectors: Vectors) -> pa.Table:
 
 
 def _multi_label(tables: Tables, vectors: Vectors) -> pa.Table:
-    """An entry is a cluster of genes, and its vector the mean of theirs."""
+    """Classify clusters of genes. A cluster's vector is the mean of its genes' vectors."""
     members, means, labels = {}, {}, {}
     for split, table in tables.items():
         rows_of, classes = defaultdict(list), table["class"].to_pylist()
@@ -99,12 +99,12 @@ def _clusters(tables: Tables, vectors: Vectors) -> float:
 
 
 def _neighbours(tables: Tables, vectors: Vectors) -> float:
-    """A gene's label says whether the next gene is in its operon."""
+    """Score pairs of neighbours. A gene's label says whether the next gene is in its operon."""
     genes = vectors["train", "Sequence"]
     labels = tables["train"]["Label"].to_numpy()[:-1]
-    likenesses = [-paired_distances(genes[:-1], genes[1:], metric=metric) for metric in _DISTANCES]
-    likenesses.append(np.einsum("ij,ij->i", genes[:-1], genes[1:]))
-    return max(float(average_precision_score(labels, likeness)) for likeness in likenesses)
+    similarities = [-paired_distances(genes[:-1], genes[1:], metric=metric) for metric in _DISTANCES]
+    similarities.append(np.einsum("ij,ij->i", genes[:-1], genes[1:]))
+    return max(float(average_precision_score(labels, similarity)) for similarity in similarities)
 
 
 def _distances(tables: Tables, vectors: Vectors) -> float | None:
@@ -130,7 +130,7 @@ def _recall(tables: Tables, vectors: Vectors) -> float:
 
 
 def _retrieval(tables: Tables, vectors: Vectors) -> pa.Table:
-    """As trec_eval: of equal scores the later name ranks first, and a query without judgements is skipped."""
+    """Rank as trec_eval does: a tie goes to the later name, and a query without judgements is skipped."""
     relevant: dict[str, set[str]] = defaultdict(set)
     for link in tables["links"].to_pylist():
         relevant[link["query_id"]].update([link["corpus_id"]] if link["fuzz_ratio"] >= 1 else [])
@@ -148,7 +148,7 @@ def _retrieval(tables: Tables, vectors: Vectors) -> pa.Table:
 
 
 def _cosines(queries: Matrix, corpus: Matrix) -> Iterator[Matrix]:
-    """Of each query in turn with the whole corpus."""
+    """Yield the cosines of each query in turn with the whole corpus."""
     queries, corpus = normalize(queries), normalize(corpus)
     for first in range(0, len(queries), _ROWS_AT_ONCE):
         yield from queries[first : first + _ROWS_AT_ONCE] @ corpus.T

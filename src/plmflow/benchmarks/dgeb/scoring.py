@@ -13,8 +13,8 @@ from plmflow.benchmarks.benchmark import BenchmarkConfig
 from plmflow.benchmarks.data import BenchmarkData
 from plmflow.benchmarks.dgeb.metrics import score_task
 from plmflow.benchmarks.dgeb.tasks import SEQUENCE_COLUMNS, TASKS, Task
+from plmflow.benchmarks.evaluation import Journal
 from plmflow.benchmarks.inference import by_protein, embed_each, max_residues
-from plmflow.benchmarks.journal import Journal
 from plmflow.core.documents import Document
 from plmflow.models.architectures import ARCHITECTURES
 from plmflow.models.encoder import Encoder
@@ -31,7 +31,7 @@ def score(model: Encoder, data: BenchmarkData, config: BenchmarkConfig, journal:
 
 
 def blocks_of(model: Encoder) -> dict[str, int]:
-    """Which blocks' outputs DGEB calls `mid` and `last`, counted from 1.
+    """Return the blocks, counted from 1, whose outputs DGEB calls `mid` and `last`.
 
     It takes entries N/2 and N-1 of the published model's `hidden_states`.
     """
@@ -40,7 +40,7 @@ def blocks_of(model: Encoder) -> dict[str, int]:
 
 
 def embed(model: Encoder, sequences: Sequence[str], label: str) -> Tensor:
-    """(sequences, 2, width): the means at `mid` and `last`, with the start and end tokens and without any norm."""
+    """Return the mean vectors at `mid` and `last`, as (sequences, 2, width), with the special tokens and no norm."""
     blocks = blocks_of(model).values()
 
     def means(packed: Packed) -> list[Tensor]:

@@ -74,7 +74,7 @@ class Task:
 
     @property
     def splits(self) -> tuple[str, ...]:
-        """The last is the one that is scored."""
+        """The names of the task's splits, of which the last is scored."""
         return ("train", "test") if self.kind in ("classes", "multi_label", "retrieval") else ("train",)
 
 
@@ -85,13 +85,19 @@ TASKS = {
         Task("convergent_enzymes_classification", "classes", "convergent_enzymes"),
         Task("MIBIG_protein_classification", "multi_label", "mibig_classification_prot"),
         Task("mopb_clustering", "clusters", "mopb_clustering"),
-        *(Task(f"{of}_operonic_pair", "neighbours", f"{of}_operonic_pair") for of in ("ecoli", "cyano", "vibrio")),
         *(
-            Task(f"{of}_phylogeny", "distances", f"{of}_phylogeny_sequences", f"{of}_phylogeny_distances")
-            for of in ("rpob_bac", "rpob_arch", "fefe")
+            Task(f"{group}_operonic_pair", "neighbours", f"{group}_operonic_pair")
+            for group in ("ecoli", "cyano", "vibrio")
+        ),
+        *(
+            Task(f"{group}_phylogeny", "distances", f"{group}_phylogeny_sequences", f"{group}_phylogeny_distances")
+            for group in ("rpob_bac", "rpob_arch", "fefe")
         ),
         Task("bacarch_bigene", "matching", "bac_arch_bigene"),
         Task("modac_paralogy_bigene", "recall", "modac_paralogy_bigene"),
-        *(Task(f"{of}_retrieval", "retrieval", f"{of}_retrieval", f"{of}_retrieval_qrels") for of in ("arch", "euk")),
+        *(
+            Task(f"{group}_retrieval", "retrieval", f"{group}_retrieval", f"{group}_retrieval_qrels")
+            for group in ("arch", "euk")
+        ),
     )
 }

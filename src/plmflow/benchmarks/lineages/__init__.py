@@ -21,7 +21,6 @@ BENCHMARK = Benchmark(
     downloads=deferred("plmflow.benchmarks.lineages.data:downloads"),
     read=deferred("plmflow.benchmarks.lineages.data:read"),
     score=deferred("plmflow.benchmarks.lineages.scoring:score"),
-    test_proteins=deferred("plmflow.benchmarks.lineages.data:test_proteins"),
     reads_validation_set=True,
     resumes=False,
 )

@@ -13,13 +13,13 @@ Regime = Literal["frozen", "fine_tuned"]
 
 class PeerConfig(FastBenchmarkConfig):
     regime: Deciding[Regime] = "frozen"
-    """Train a head on embeddings that are computed once, or the encoder too."""
+    """Whether to train only a head, on embeddings that are computed once, or the encoder too."""
     seeds: Deciding[tuple[NonNegativeInt, ...]] = Field(default=(0, 1, 2), min_length=1)
-    """A task's score is the mean over one training for each."""
+    """A head is trained once for each of these seeds, and a task's score is their mean."""
     epochs: Deciding[PositiveInt | None] = None
-    """For every task, in place of PEER's 100 or 50."""
+    """The number of epochs for every task, in place of PEER's 100 or 50."""
     learning_rate: Deciding[PositiveFloat | None] = None
-    """The head's, in place of PEER's 5e-5 (frozen) or 2e-4. A fine-tuned encoder gets a tenth of it."""
+    """The head's learning rate, in place of PEER's 5e-5 (frozen) or 2e-4. A fine-tuned encoder gets a tenth of it."""
 
 
 BENCHMARK = Benchmark(

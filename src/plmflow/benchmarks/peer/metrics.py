@@ -7,13 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from plmflow.benchmarks.correlation import spearman
-from plmflow.benchmarks.evaluation import Evaluation
-from plmflow.benchmarks.journal import outcomes_among
+from plmflow.benchmarks.evaluation import Evaluation, outcomes_among
 from plmflow.benchmarks.peer.tasks import NO_LABEL, TASKS, Task
 
 
 def score_of(task: Task, outcomes: pa.Table) -> float | None:
-    """None where it is undefined."""
+    """Return the task's score, or None where that is undefined."""
     if task.is_per_residue:
         right, labelled = count_residues(outcomes)
         return fmean(right[labelled > 0] / labelled[labelled > 0]) if labelled.any() else None
@@ -27,7 +26,7 @@ def score_of(task: Task, outcomes: pa.Table) -> float | None:
 
 
 def count_residues(outcomes: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    """For each protein, the residues that were predicted right and those that have a label."""
+    """Count, for each protein, the residues that were predicted right and those that have a label."""
     targets, predictions = (outcomes[column].combine_chunks() for column in ("target", "prediction"))
     protein = np.repeat(np.arange(len(targets)), targets.value_lengths().to_numpy())
     labels = targets.flatten().to_numpy()

@@ -1,21 +1,94 @@
-"""Training a task's head, and in the fine-tuned regime a copy of the encoder with it."""
+"""Training a task's head, on vectors that are computed once or on a copy of the encoder that is fine-tuned too."""
 
 import copy
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
 
 import pyarrow as pa
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
-from plmflow.benchmarks.inference import device_of
-from plmflow.benchmarks.peer.features import Batch, Split
+from plmflow.benchmarks.inference import by_protein, device_of, embed_each, pack, tokenise
 from plmflow.benchmarks.peer.metrics import score_of
 from plmflow.benchmarks.peer.tasks import NO_LABEL, ProbeSettings, Task
 from plmflow.core.errors import PlmflowError
 from plmflow.core.messages import Progress
 from plmflow.models.encoder import Encoder
+from plmflow.models.packing import Packed
+
+_NON_STANDARD = re.compile(r"[^ACDEFGHIKLMNPQRSTVWY]")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The head's inputs and targets, with a row for each example or for each residue."""
+
+    features: Tensor
+    targets: Tensor
+    lengths: list[int]
+    """The number of each protein's rows, in a task with a label for each residue."""
+
+
+def residue_vectors(model: Encoder, packed: Packed, pooled: bool) -> list[Tensor]:
+    """Return each residue's vector after the final norm, without the start and end tokens."""
+    proteins = [vectors[1:-1] for vectors in by_protein(packed, model.embeddings(packed))]
+    return [vectors.mean(dim=0) for vectors in proteins] if pooled else proteins
+
+
+class Split:
+    """A task's split, for which the encoder runs on each batch."""
+
+    def __init__(self, task: Task, settings: ProbeSettings, examples: pa.Table) -> None:
+        self._task, self._settings = task, settings
+        # TorchDrug, which PEER uses, reads every non-standard residue as glycine.
+        self._proteins = [[_NON_STANDARD.sub("G", text) for text in pair] for pair in examples["proteins"].to_pylist()]
+        self._targets = examples["target"].to_pylist()
+
+    def __len__(self) -> int:
+        return len(self._targets)
+
+    def batch(self, model: Encoder, rows: Tensor, generator: torch.Generator) -> Batch:
+        chosen = rows.tolist()
+        sequences = [sequence for row in chosen for sequence in self._proteins[row]]
+        windows = [self._window(len(sequence), generator) for sequence in sequences]
+        tokens = [tokenise(text[window], model.alphabet) for text, window in zip(sequences, windows, strict=True)]
+        vectors = residue_vectors(model, pack(model, tokens), pooled=not self._task.is_per_residue)
+        return self._join(vectors, chosen, windows, device_of(model))
+
+    def _window(self, length: int, generator: torch.Generator) -> slice:
+        spare = length - self._settings.truncation if self._settings.random_window else 0
+        start = int(torch.randint(spare + 1, (), generator=generator)) if spare > 0 else 0
+        return slice(start, start + self._settings.truncation)
+
+    def _join(self, vectors: list[Tensor], rows: Sequence[int], windows: list[slice], device: torch.device) -> Batch:
+        if not self._task.is_per_residue:
+            targets = torch.tensor([self._targets[row] for row in rows], device=device)
+            return Batch(torch.stack(vectors).view(len(rows), -1).to(device), targets, [])
+        labels = [self._targets[row][window] for row, window in zip(rows, windows, strict=True)]
+        return Batch(torch.cat(vectors).to(device), torch.tensor([*chain(*labels)], device=device), [*map(len, labels)])
+
+
+class FrozenSplit(Split):
+    """A task's split, for which the encoder runs only once."""
+
+    def __init__(self, task: Task, settings: ProbeSettings, examples: pa.Table, model: Encoder, label: str) -> None:
+        super().__init__(task, settings, examples)
+        sequences = [sequence[: settings.truncation] for proteins in self._proteins for sequence in proteins]
+        pooled = not task.is_per_residue
+        self._vectors = embed_each(model, sequences, lambda packed: residue_vectors(model, packed, pooled), label)
+        self._whole = self._join(self._vectors, range(len(self)), [], device_of(model)) if pooled else None
+
+    def batch(self, model: Encoder, rows: Tensor, generator: torch.Generator) -> Batch:
+        if self._whole:
+            return Batch(self._whole.features[rows], self._whole.targets[rows], [])
+        chosen = rows.tolist()
+        windows = [slice(self._settings.truncation)] * len(chosen)
+        return self._join([self._vectors[row] for row in chosen], chosen, windows, device_of(model))
+
 
 _ENCODER_RATE_SHARE = 0.1
 _VALIDATIONS = 10
@@ -31,7 +104,7 @@ class Probe:
         self._learning = nn.ModuleList([self._head, self._encoder] if tunes_encoder else [self._head])
 
     def fit(self, splits: Mapping[str, Split]) -> int:
-        """Ends with the weights of the first epoch that validated best, and gives its number."""
+        """Train the head, keep the weights of the first epoch that validated best, and return that epoch's number."""
         settings, train = self._settings, splits["train"]
         rates = (settings.learning_rate, settings.learning_rate * _ENCODER_RATE_SHARE)
         groups = [{"params": part.parameters(), "lr": rate} for part, rate in zip(self._learning, rates, strict=False)]
@@ -55,7 +128,7 @@ class Probe:
 
     @torch.no_grad()
     def predict(self, split: Split) -> pa.Table:
-        """Each example's `target` and `prediction`."""
+        """Return each example's `target` and `prediction`."""
         targets, predictions = [], []
         for rows in torch.arange(len(split)).split(self._settings.batch_size):
             batch = split.batch(self._encoder, rows, self._generator)

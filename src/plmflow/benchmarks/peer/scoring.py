@@ -5,12 +5,11 @@ from functools import cache, partial
 from statistics import fmean, pstdev
 
 from plmflow.benchmarks.data import BenchmarkData, digest_of
+from plmflow.benchmarks.evaluation import Journal
 from plmflow.benchmarks.inference import max_residues
-from plmflow.benchmarks.journal import Journal
 from plmflow.benchmarks.peer import PeerConfig
-from plmflow.benchmarks.peer.features import FrozenSplit, Split
 from plmflow.benchmarks.peer.metrics import count_residues, score_of
-from plmflow.benchmarks.peer.probe import Probe
+from plmflow.benchmarks.peer.probe import FrozenSplit, Probe, Split
 from plmflow.benchmarks.peer.tasks import TASKS, Task, probe_settings_of
 from plmflow.core.documents import Document
 from plmflow.models.encoder import Encoder

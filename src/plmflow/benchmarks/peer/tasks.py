@@ -10,7 +10,7 @@ _MILA = "https://miladeepgraphlearningproteindata.s3.us-east-2.amazonaws.com/"
 _FLIP = "https://github.com/J-SNACKKB/FLIP/raw/d5c35cc716ca93c3c74a0b43eef5b60cbf88521f/splits/"
 
 SPLITS = ("train", "valid", "test")
-# Of a residue whose structure is unknown.
+# This is the label of a residue whose structure is unknown.
 NO_LABEL = -1
 
 Metric = Literal["spearman", "accuracy", "rmse"]
@@ -23,12 +23,12 @@ class Task:
     md5: str
     target: str = "target"
     classes: int = 0
-    """0 for a real number."""
+    """The number of classes, or 0 if the target is a real number."""
     is_pair: bool = False
     is_per_residue: bool = False
     test_split: str = "test"
     flip_table: str = ""
-    """For a task from FLIP, which table of the archive it is. The others are LMDB databases."""
+    """For a task from FLIP, the name of its table in the archive. The other tasks are LMDB databases."""
     kept: tuple[int, int | None] = (0, None)
     """The slice of each sequence that the task is about."""
 
@@ -38,7 +38,7 @@ class Task:
 
     @property
     def archive(self) -> str:
-        """FLIP calls all of its archives splits.zip."""
+        """The name under which we keep the archive, since FLIP calls all of its archives splits.zip."""
         return f"{self.name}_splits.zip" if self.flip_table else self.address.rpartition("/")[2]
 
     @property
@@ -51,7 +51,7 @@ class Task:
 
     @property
     def split_names(self) -> dict[str, str]:
-        """From the archive's name for a split to ours."""
+        """Our name for each of the archive's splits."""
         return dict(zip(("train", "valid", self.test_split), SPLITS, strict=True))
 
 
@@ -89,7 +89,7 @@ TASKS = {task.name: task for task in (
 class ProbeSettings:
     epochs: int
     batch_size: int
-    """Over all of PEER's GPUs, of which most tasks had four."""
+    """The batch size over all of PEER's GPUs, of which most tasks had four."""
     learning_rate: float
     truncation: int
     """The most residues that the model sees of a protein."""

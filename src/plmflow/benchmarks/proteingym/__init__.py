@@ -7,7 +7,7 @@ from plmflow.core.settings import Deciding
 
 class ProteinGymConfig(FastBenchmarkConfig):
     msa_crop: Deciding[bool] = True
-    """Cut each protein to the range of its alignment first, as the published ESM-2 scores did."""
+    """Whether to cut each protein to the range of its alignment first, as the published ESM-2 scores did."""
 
 
 BENCHMARK = Benchmark(

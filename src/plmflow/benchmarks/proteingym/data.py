@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 REFERENCE, ASSAY_FOLDER = "DMS_substitutions.csv", "DMS_ProteinGym_substitutions"
 ARCHIVE = f"{ASSAY_FOLDER}.zip"
-# Version 1.3.
+# These are the files of version 1.3.
 ADDRESS = "https://zenodo.org/records/15293562/files/"
 SHA256 = {
     REFERENCE: "a8f498011532a74aa9fe556a50555a75e928c5837d19c06a87592ae04049b308",

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 from statistics import fmean
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from plmflow.benchmarks.correlation import pearson, spearman
+from plmflow.benchmarks.evaluation import Evaluation
 from plmflow.core.arrow import Floats
 from plmflow.core.documents import Document
 from plmflow.core.rng import key_of, random_fractions
@@ -17,7 +19,7 @@ METRICS = ("spearman", "auc", "mcc", "ndcg", "top_recall")
 
 
 def assay_metrics(fitness: Floats, is_fit: NDArray[np.bool_], scores: Floats) -> dict[str, float | None]:
-    """None stands for a metric that this assay leaves undefined."""
+    """Compute an assay's metrics. None stands for a metric that this assay leaves undefined."""
     is_top, is_predicted_top = (values >= np.percentile(values, 90) for values in (fitness, scores))
     return {
         "spearman": spearman(fitness, scores),
@@ -44,7 +46,7 @@ def _ndcg(fitness: Floats, scores: Floats) -> float | None:
 
 
 def summarise(assays: Iterable[Document], resamples: int = 10_000) -> Document:
-    """Of assays with a `protein`, a `category` and the metrics. Any subset of a result's assays will do."""
+    """Average any assays of a result. Each has a `protein`, a `category` and the metrics."""
     listed = list(assays)
     summary: Document = dict.fromkeys(METRICS)
     summary |= {"interval": {}, "standard_error": {}, "plain_mean": {}, "categories": defaultdict(dict)}
@@ -62,7 +64,7 @@ def summarise(assays: Iterable[Document], resamples: int = 10_000) -> Document:
 
 
 def _by_protein_and_category(assays: list[Document], metric: str) -> dict[str, Floats]:
-    """Each category's proteins' means. ProteinGym rounds each assay's value first, and skips undefined ones."""
+    """Take each protein's mean, by category. Like ProteinGym, round each assay first and skip undefined ones."""
     values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for assay in sorted(assays, key=lambda assay: (assay["category"], assay["protein"])):
         if assay.get(metric) is not None:
@@ -71,9 +73,16 @@ def _by_protein_and_category(assays: list[Document], metric: str) -> dict[str, F
 
 
 def _bootstrap(categories: dict[str, Floats], resamples: int) -> Floats:
-    """The average again, with each category's proteins drawn with replacement."""
+    """Repeat the average many times, with each category's proteins drawn with replacement."""
     means = []
     for category, values in categories.items():
         draws = random_fractions(key_of("bootstrap", category), np.arange(resamples * len(values))) * len(values)
         means.append(values[draws.astype(np.int64)].reshape(resamples, -1).mean(axis=1))
     return np.asarray(np.mean(means, axis=0))
+
+
+def score_on_assays(evaluation_folder: Path, assays: Iterable[str], metric: str = "spearman") -> float | None:
+    """Return ProteinGym's official average over these assays alone."""
+    scored = Evaluation(evaluation_folder).block()["assays"]
+    score: float | None = summarise(scored[name] for name in set(assays))[metric]
+    return score

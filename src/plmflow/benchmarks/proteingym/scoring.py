@@ -7,9 +7,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from plmflow.benchmarks.data import BenchmarkData
-from plmflow.benchmarks.inference import max_residues
-from plmflow.benchmarks.journal import Journal
-from plmflow.benchmarks.marginals import MaskedMarginals
+from plmflow.benchmarks.evaluation import Journal
+from plmflow.benchmarks.inference import MaskedMarginals, max_residues
 from plmflow.benchmarks.mutants import substitutions_of
 from plmflow.benchmarks.proteingym import ProteinGymConfig
 from plmflow.benchmarks.proteingym.metrics import assay_metrics, summarise
@@ -47,7 +46,7 @@ def metrics_of(mutants: pa.Table, scores: NDArray[np.float64]) -> dict[str, floa
 
 
 def scored_range(about: Document, mutants: pa.Table, msa_crop: bool) -> tuple[int, int]:
-    """The first and last residue that the model sees. A crop never cuts off a mutated one."""
+    """Return the first and the last residue that the model sees. A crop never cuts off a mutated one."""
     start, end = about["msa_range"]
     _, positions, _ = substitutions_of(mutants)
     is_inside = bool(((start <= positions) & (positions <= end)).all())

@@ -5,30 +5,30 @@ from plmflow.figures.data.results import Results, at
 
 
 def churn(results: Results) -> list[Document]:
-    """The first release adds all that it has, which is no change from a year before."""
+    """List what each release changed. The first is left out, since there is no year before it."""
     summaries = results.of("summaries")
     return [
         {
-            "year": of["year"],
-            "added": of["added"],
-            "removed": of["forget"],
-            "renamed": of["renamed"],
-            "records": of["records"],
+            "year": summary["year"],
+            "added": summary["added"],
+            "removed": summary["forget"],
+            "renamed": summary["renamed"],
+            "records": summary["records"],
         }
-        for of in summaries[1:] or summaries
+        for summary in summaries[1:] or summaries
     ]
 
 
 def releases(results: Results) -> list[Document]:
     return [
         {
-            "year": of["year"],
-            "release": of["release"],
-            "date": results.context["dates"][of["year"]],
-            "proteins": of["records"] + of["duplicates"] + of["rejected"],
-            "distinct_records": of["records"],
+            "year": summary["year"],
+            "release": summary["release"],
+            "date": results.context["dates"][summary["year"]],
+            "proteins": summary["records"] + summary["duplicates"] + summary["rejected"],
+            "distinct_records": summary["records"],
         }
-        for of in results.of("summaries")
+        for summary in results.of("summaries")
     ]
 
 
@@ -37,15 +37,15 @@ def quantiles(results: Results) -> list[Document]:
     return [
         {
             "statistic": name,
-            "year": of["year"],
+            "year": analysis["year"],
             "quantile": level,
             "value": value,
             "first_year": first["year"],
             "first_value": base,
         }
         for name, bases in first["quantiles"].items()
-        for of in later or [first]
-        for level, value, base in zip(of["levels"], of["quantiles"][name], bases, strict=True)
+        for analysis in later or [first]
+        for level, value, base in zip(analysis["levels"], analysis["quantiles"][name], bases, strict=True)
     ]
 
 
@@ -58,14 +58,14 @@ def churn_map(results: Results) -> list[Document]:
 
 
 def method_maps(results: Results) -> list[Document]:
-    """The scores are the first seed's, as the models that are drawn are."""
+    """List each model's map with its scores, which are those of the first seed, like the model that is drawn."""
     scores = {
-        of["method"]: {
-            "perplexity": at(of, "validation", "perplexity"),
-            "spearman": at(of, "proteingym", "spearman"),
-            "complete": at(of, "proteingym", "complete"),
+        result["method"]: {
+            "perplexity": at(result, "validation", "perplexity"),
+            "spearman": at(result, "proteingym", "spearman"),
+            "complete": at(result, "proteingym", "complete"),
         }
-        for of in results.of("results")
+        for result in results.of("results")
     }
     return [point | scores[point["model"]] for point in _points(results, ("added", "forget"))]
 
@@ -81,7 +81,7 @@ def _points(results: Results, sets: tuple[str, ...]) -> list[Document]:
 
 
 def lineages(results: Results) -> list[Document]:
-    """Each group follows its parent."""
+    """List the taxonomic groups, each after its parent."""
     composition = results.one("composition")
     groups = [group for group in composition["groups"] if group["depth"] <= results.context["depth"]]
 

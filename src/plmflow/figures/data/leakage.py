@@ -9,22 +9,22 @@ _SETS = ("valid", "test")
 
 
 def compute(results: Results) -> list[Document]:
-    """The published model has no step."""
+    """List the control's scores by step, and those of the published model, which has no step."""
     control, rows = results.one("control"), []
-    for of in control["checkpoints"]:
-        rows += _sensitivities(control["condition"], of, of["step"])
-    for of in results.of("reference"):
-        levels = {"loss": math.log(of["perplexity"]["train"]), "perplexity": of["perplexity"]["valid"]}
-        rows += [{"panel": panel, "condition": of["condition"], "value": value} for panel, value in levels.items()]
-        rows += _sensitivities(of["condition"], of, None)
+    for checkpoint in control["checkpoints"]:
+        rows += _sensitivities(control["condition"], checkpoint, checkpoint["step"])
+    for result in results.of("reference"):
+        levels = {"loss": math.log(result["perplexity"]["train"]), "perplexity": result["perplexity"]["valid"]}
+        rows += [{"panel": panel, "condition": result["condition"], "value": value} for panel, value in levels.items()]
+        rows += _sensitivities(result["condition"], result, None)
     return _curves(control) + rows
 
 
 def conditions(results: Results) -> list[Document]:
-    """Stars are for the difference from `clean`."""
+    """List each condition's scores. The stars are for the difference from `clean`."""
     comparison = results.one("comparison")
     tests = {(pair["b"], pair["set"]): pair for pair in comparison["pairs"] if pair["a"] == "clean"}
-    rows = [row for of in results.of("conditions") for row in _curves(of)]
+    rows = [row for result in results.of("conditions") for row in _curves(result)]
     for name in _SETS:
         for condition, by_set in comparison["sensitivity"].items():
             low, high = by_set[name]["interval"]
@@ -83,7 +83,8 @@ def case_study(results: Results) -> list[Document]:
 def dataset_table(results: Results) -> list[Document]:
     columns = ("sequences", "residues", "domains", "families", "family_in_train")
     return [
-        {"set": name, **{key: of.get(key) for key in columns}} for name, of in results.one("datasets")["sets"].items()
+        {"set": name, **{key: counts.get(key) for key in columns}}
+        for name, counts in results.one("datasets")["sets"].items()
     ]
 
 

@@ -22,15 +22,15 @@ def dgeb_tasks(results: Results) -> list[Document]:
 
 
 def _by_year(results: Results, *keys: str) -> list[Document]:
-    """A published checkpoint has no year."""
+    """List one score for each method and year. A published checkpoint has no year."""
     return [
         {
-            "method": of.get("method") or of["reference"],
-            "year": of.get("year"),
-            **estimate(of, *keys),
-            **_coverage(of[keys[0]]),
+            "method": result.get("method") or result["reference"],
+            "year": result.get("year"),
+            **estimate(result, *keys),
+            **_coverage(result[keys[0]]),
         }
-        for of in (*results.of("results"), *results.of("references"))
+        for result in (*results.of("results"), *results.of("references"))
     ]
 
 
@@ -49,26 +49,31 @@ def _coverage(block: Document) -> Document:
 def win_rates(results: Results) -> list[Document]:
     return [
         {
-            "benchmark": of["benchmark"],
+            "benchmark": result["benchmark"],
             "method": entry["method"],
             "year": entry["year"],
             "value": entry["all_checkpoints"],
         }
-        | {"same_year": entry["same_year"], **_coverage(of)}
-        for of in results.of("win_rates")
-        for entry in of["entries"]
+        | {"same_year": entry["same_year"], **_coverage(result)}
+        for result in results.of("win_rates")
+        for entry in result["entries"]
     ]
 
 
 def trajectories(results: Results) -> list[Document]:
-    """`position` lays a model that restarts each year beside the continual ones."""
+    """List scores by step. `position` lays a model that restarts each year beside the continual ones."""
     rows = []
-    for of in results.of("trajectories"):
-        shift = results.context["task_ends"][of["year"]] - of["points"][-1]["step"]
+    for result in results.of("trajectories"):
+        shift = results.context["task_ends"][result["year"]] - result["points"][-1]["step"]
         rows += [
-            {"method": of["method"], "year": of["year"], "step": point["step"], "position": point["step"] + shift}
-            | {"value": point["spearman"], **_coverage(of)}
-            for point in of["points"]
+            {
+                "method": result["method"],
+                "year": result["year"],
+                "step": point["step"],
+                "position": point["step"] + shift,
+            }
+            | {"value": point["spearman"], **_coverage(result)}
+            for point in result["points"]
         ]
     return rows + _by_year(Results({"references": results.of("references")}, {}), "proteingym", "spearman")
 
@@ -82,7 +87,7 @@ def best_of_each_year(results: Results) -> list[Document]:
 
 
 def later_years(results: Results) -> list[Document]:
-    """The first year is every method's alike, and starts from nothing."""
+    """Leave out the first year, which starts from nothing and is the same for every method."""
     (first, first_end), *later = results.context["task_ends"].items()
     rows = trajectories(results)
     return [row for row in rows if not later or (row["year"] != first and row.get("position", first_end) >= first_end)]
@@ -90,9 +95,9 @@ def later_years(results: Results) -> list[Document]:
 
 def perplexity_by_lineage(results: Results) -> list[Document]:
     rows = []
-    for of in results.of("results"):
-        block = of["lineages"]
-        about = {"method": of["method"], "year": of["year"]}
+    for result in results.of("results"):
+        block = result["lineages"]
+        about = {"method": result["method"], "year": result["year"]}
         rows.append(about | {"group": "all", "depth": 0, "proteins": block["proteins"], "value": block["perplexity"]})
         rows += [
             about
@@ -108,49 +113,49 @@ def perplexity_by_lineage(results: Results) -> list[Document]:
 
 def intersections(results: Results) -> list[Document]:
     return [
-        {"first": of["years"][0], "second": of["years"][1], **estimate(of, "validation", "accuracy")}
-        | {"sequences": of["corpora"][0]["sequences"]}
-        for of in results.of("results")
+        {"first": result["years"][0], "second": result["years"][1], **estimate(result, "validation", "accuracy")}
+        | {"sequences": result["corpora"][0]["sequences"]}
+        for result in results.of("results")
     ]
 
 
 def schedules(results: Results) -> list[Document]:
-    """The curves are the first seed's."""
+    """List the first seed's perplexity by step, under either schedule."""
     rows: list[Document] = []
-    for of in results.of("results"):
-        points = dict(of["curves"]["perplexity"]) | {of["steps"]: of["validation"]["perplexity"]}
-        rows += [{"schedule": of["schedule"], "step": step, "value": value} for step, value in points.items()]
+    for result in results.of("results"):
+        points = dict(result["curves"]["perplexity"]) | {result["steps"]: result["validation"]["perplexity"]}
+        rows += [{"schedule": result["schedule"], "step": step, "value": value} for step, value in points.items()]
     return rows
 
 
 def auc_table(results: Results) -> list[Document]:
     rows: dict[str, Document] = {year: {"year": year} for year in results.context["task_ends"]}
-    for of in results.of("results"):
-        rows[of["year"]] |= {of["method"]: estimate(of, "proteingym", "auc")["value"]}
+    for result in results.of("results"):
+        rows[result["year"]] |= {result["method"]: estimate(result, "proteingym", "auc")["value"]}
     return [row | _coverage(results.of("results")[0]["proteingym"]) for row in rows.values()]
 
 
 def long_run_table(results: Results) -> list[Document]:
     rows = []
-    for of in (*results.of("results"), *results.of("references")):
-        found = estimate(of, "validation", "perplexity")
-        about = {"method": of.get("method") or of["reference"], "steps": of.get("steps")}
+    for result in (*results.of("results"), *results.of("references")):
+        found = estimate(result, "validation", "perplexity")
+        about = {"method": result.get("method") or result["reference"], "steps": result.get("steps")}
         rows.append(about | {"perplexity": found.pop("value"), **found})
     return rows
 
 
 def hyperparameter_table(results: Results) -> list[Document]:
-    winners = {of["method"]: of["winner"]["values"] for of in results.of("searches")}
+    winners = {result["method"]: result["winner"]["values"] for result in results.of("searches")}
     rows = []
     for method, settings in results.context["hyperparameters"].items():
-        for name, of in settings.items():
+        for name, setting in settings.items():
             found = at(winners, method, name)
             rows.append(
                 {
                     "method": method,
                     "hyperparameter": name.removeprefix(f"{method}."),
-                    "distribution": _distribution(of) if "low" in of else "fixed",
-                    "value": of["value"] if found is None else found,
+                    "distribution": _distribution(setting) if "low" in setting else "fixed",
+                    "value": setting["value"] if found is None else found,
                     "chosen_by": "the config" if found is None else "the search",
                 }
             )

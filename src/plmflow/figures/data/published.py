@@ -3,7 +3,7 @@
 from plmflow.core.documents import Document
 from plmflow.figures.data.results import Results, at, estimate
 
-# CoPeP's Table 2, after 2024, and its Table 4.
+# These are from CoPeP's Table 2, after 2024, and from its Table 4.
 _PERPLEXITIES = {
     "first_year": 4.535,
     "continual": 4.568,
@@ -15,7 +15,7 @@ _PERPLEXITIES = {
 }
 _REFERENCES = {"chandar-lab/AMPLIFY_120M_base": 4.359}
 
-# The leakage paper's Table 1, as it rounds them: sequences, residues, domains, families.
+# The leakage paper's Table 1 gives these rounded counts of sequences, residues, domains and families.
 _DATASETS = {
     "train": (24e6, 6.6e9, 15.4e6, 22.3e3),
     "valid": (17e3, 7e6, 26e3, 5e3),
@@ -29,29 +29,34 @@ _ESM2 = {("perplexity", "valid"): 5.41, ("sensitivity", "test"): 0.82}
 
 def copep(results: Results) -> list[Document]:
     rows, differences = [], results.context["differences"]
-    for of in results.of("results"):
-        own = [*differences, *results.context["of_method"][of["method"]]]
-        ours = estimate(of, "validation", "perplexity")["value"]
-        rows.append(_row(f"perplexity of {of['method']}, {of['year']}", ours, _PERPLEXITIES.get(of["method"]), own))
-    for of in results.of("references"):
-        theirs = _REFERENCES.get(of["source"])
-        rows.append(_row(f"perplexity of {of['reference']}", of["validation"]["perplexity"], theirs, differences))
+    for result in results.of("results"):
+        own = [*differences, *results.context["of_method"][result["method"]]]
+        ours = estimate(result, "validation", "perplexity")["value"]
+        rows.append(
+            _row(f"perplexity of {result['method']}, {result['year']}", ours, _PERPLEXITIES.get(result["method"]), own)
+        )
+    for result in results.of("references"):
+        theirs = _REFERENCES.get(result["source"])
+        rows.append(
+            _row(f"perplexity of {result['reference']}", result["validation"]["perplexity"], theirs, differences)
+        )
     return rows
 
 
 def leakage(results: Results) -> list[Document]:
     rows, differences = [], results.context["differences"]
-    for name, of in results.one("datasets")["sets"].items():
+    for name, ours in results.one("datasets")["sets"].items():
         counts = zip(("sequences", "residues", "domains", "families"), _DATASETS.get(name, ()), strict=False)
-        rows += [_row(f"{what} of {name}", of[what], round(theirs), differences) for what, theirs in counts]
+        rows += [_row(f"{what} of {name}", ours[what], round(theirs), differences) for what, theirs in counts]
     for pair in results.one("comparison")["pairs"]:
         if (pair["a"], pair["set"]) == ("clean", "test") and pair["b"] in _GAINS:
             rows.append(
                 _row(f"test sensitivity, {pair['b']} less clean", pair["difference"], _GAINS[pair["b"]], differences)
             )
-    for of in results.of("reference"):
+    for result in results.of("reference"):
         rows += [
-            _row(f"{' on '.join(keys)} of ESM-2", at(of, *keys), theirs, differences) for keys, theirs in _ESM2.items()
+            _row(f"{' on '.join(keys)} of ESM-2", at(result, *keys), theirs, differences)
+            for keys, theirs in _ESM2.items()
         ]
     return rows
 

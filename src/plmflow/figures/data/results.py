@@ -22,7 +22,7 @@ class Results:
 
 
 def at(document: Document, *keys: str) -> Any:
-    """None if any key is missing."""
+    """Return the value under some nested keys, or None if any of them is missing."""
     found: Any = document
     for key in keys:
         found = found.get(key) if isinstance(found, dict) else None
@@ -30,7 +30,7 @@ def at(document: Document, *keys: str) -> Any:
 
 
 def estimate(result: Document, *keys: str) -> Document:
-    """With several seeds, their mean and its 95% interval."""
+    """Return a score. With several seeds, it is their mean and comes with its 95% interval."""
     if interval := at(result, "intervals", *keys):
         return {
             "value": interval["mean"],

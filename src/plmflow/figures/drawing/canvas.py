@@ -1,12 +1,16 @@
-"""Pages, axes and legends, the same in every figure."""
+"""The size, the colours and the labels that every figure shares."""
 
 import math
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import matplotlib.style
+import numpy as np
+from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -16,18 +20,64 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from plmflow.core.atomic import replacing
 from plmflow.core.errors import InputError, first_line
-from plmflow.figures.drawing.style import Style
 from plmflow.figures.table import Table
+
+# These are Okabe and Ito's palette and then Paul Tol's muted one. Both hold up under colour blindness.
+BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
+PINK, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#8C8C8C", "#000000"
+_SPARE = ("#332288", "#999933", "#882255", "#44AA99", "#AA4499", "#117733", "#CC6677")
+
+# A look is a set of keyword arguments for matplotlib.
+Look = dict[str, Any]
+
+_FIXED = {
+    "continual": (BLUE, "o"),
+    "replay": (VERMILION, "s"),
+    "shrink_perturb": (GREEN, "^"),
+    "hare_tortoise": (ORANGE, "D"),
+    "gradient_ascent": (PINK, "v"),
+    "random_labels": (SKY, "P"),
+    "single_year": (GREY, "X"),
+    "joint": (BLACK, "*"),
+    "first_year": ("#661100", "h"),
+    "clean": (BLUE, "o"),
+    "leaky": (ORANGE, "s"),
+    "leaky10x": (VERMILION, "^"),
+    "ur50": (GREEN, "D"),
+    "reference": (BLACK, "X"),
+}
+
+
+@dataclass(frozen=True)
+class Style:
+    years: Sequence[str] = ()
+    own_names: Sequence[str] = ()
+    """The config's methods and conditions. Their order decides the colours of the user's own."""
+    colours: Mapping[str, str] = field(default_factory=dict)
+
+    def of(self, name: str) -> Look:
+        others = [other for other in dict.fromkeys([*self.own_names, name]) if other not in _FIXED]
+        colour, marker = _FIXED.get(name) or (_SPARE[others.index(name) % len(_SPARE)], "<>pd"[others.index(name) % 4])
+        return {"color": self.colours.get(name, colour), "marker": marker}
+
+    def colour(self, name: str) -> str:
+        return str(self.of(name)["color"])
+
+
+def in_order(count: int) -> list[Any]:
+    """Return colours for things that have an order, such as years."""
+    return list(colormaps["viridis"](np.linspace(0, 0.85, count)))
+
 
 Drawing = Callable[[Table, Style], Figure]
 
-# In inches.
+# Sizes are in inches.
 COLUMN, PAGE = 3.4, 7.0
 
 
 @contextmanager
 def styled(own_style: Path | None = None) -> Iterator[None]:
-    """Whatever the user's matplotlibrc says."""
+    """Draw in plmflow's style, whatever the user's matplotlibrc says."""
     try:
         own = [matplotlib.rc_params_from_file(own_style, True, use_default_template=False)] if own_style else []
     except (OSError, ValueError, KeyError) as error:
@@ -61,7 +111,7 @@ def page(width: float, height: float) -> Figure:
 def panels(
     count: int, columns: int, height: float, width: float = PAGE, shared: bool = False
 ) -> tuple[Figure, list[Axes]]:
-    """`height` is a row's. There is room for a legend below."""
+    """Make a figure with room for a legend below its panels. `height` is that of one row."""
     columns = max(1, min(columns, count))
     rows = max(1, math.ceil(count / columns))
     figure, axes = page(width, rows * height + 0.6), list[Axes]()
@@ -72,7 +122,7 @@ def panels(
 
 
 def legend(figure: Figure) -> None:
-    """One for all the panels, in as many columns as fit."""
+    """Draw one legend for all the panels, in as many columns as fit."""
     entries: dict[str, Artist] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
@@ -87,7 +137,7 @@ def legend(figure: Figure) -> None:
 
 
 def label_years(axes: Axes, years: Sequence[str], inches: float) -> None:
-    """Year i is at x = i. Labels turn upright, and then thin out, as room runs short."""
+    """Label year i at x = i. The labels turn upright, and then thin out, as room runs short."""
     fits = len(years) * (0.065 * max(map(len, years)) + 0.08) <= inches
     every = 1 if fits else math.ceil(len(years) * 0.13 / inches)
     shown = range(len(years) - 1, -1, -every)
@@ -112,7 +162,7 @@ def wrapped(text: str, width: int) -> str:
 
 
 def margins(table: Table) -> list[list[float]] | None:
-    """For `errorbar`, if the table has intervals."""
+    """Return the margins for `errorbar`, if the table has intervals."""
     values = table.numbers("value")
     ends = [
         [abs(end - value) for end, value in zip(table.numbers(side), values, strict=True)] for side in ("low", "high")

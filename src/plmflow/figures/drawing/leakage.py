@@ -3,8 +3,8 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from plmflow.figures.drawing.canvas import PAGE, in_thousands, legend, margins, page, panels, short, wrapped
-from plmflow.figures.drawing.style import BLACK, BLUE, GREY, SKY, Look, Style
+from plmflow.figures.drawing import canvas
+from plmflow.figures.drawing.canvas import Style
 from plmflow.figures.names import shown
 from plmflow.figures.table import Table
 
@@ -13,23 +13,23 @@ _SENSITIVITY = "Maximum sensitivity"
 
 
 def compute(table: Table, style: Style) -> Figure:
-    figure, all_axes = panels(3, 3, 1.8)
+    figure, all_axes = canvas.panels(3, 3, 1.8)
     _curves(all_axes, table, style)
     for condition, rows in table.where(panel="sensitivity").by("condition"):
         for (name, line), dashes in zip(rows.by("set"), (":", "--"), strict=True):
-            look: Look = {"linestyle": dashes, "label": f"{shown(condition)}, {shown(name).lower()} set"}
+            look: canvas.Look = {"linestyle": dashes, "label": f"{shown(condition)}, {shown(name).lower()} set"}
             if line.text("step"):
                 all_axes[2].plot(line.numbers("step"), line.numbers("value"), **style.of(condition) | look)
             else:
                 all_axes[2].axhline(line.number("value"), color=style.colour(condition), linewidth=0.8, **look)
-    in_thousands(all_axes[2].xaxis, 4)
+    canvas.in_thousands(all_axes[2].xaxis, 4)
     all_axes[2].set(xlabel="Pretraining step", ylabel=_SENSITIVITY, ylim=(-0.02, None))
-    legend(figure)
+    canvas.legend(figure)
     return figure
 
 
 def conditions(table: Table, style: Style) -> Figure:
-    figure = page(PAGE, 2.5)
+    figure = canvas.page(canvas.PAGE, 2.5)
     *curves, bars = figure.subplots(1, 3, width_ratios=[1, 1, 1.6])
     _curves(curves, table, style)
     found = table.where(panel="sensitivity")
@@ -44,7 +44,7 @@ def conditions(table: Table, style: Style) -> Figure:
             places,
             rows.numbers("value"),
             0.88 * width,
-            yerr=margins(rows),
+            yerr=canvas.margins(rows),
             error_kw={"linewidth": 0.6},
             label=f" {shown(condition)}",
             **look,
@@ -54,26 +54,26 @@ def conditions(table: Table, style: Style) -> Figure:
     bars.set_xticks(range(len(found.distinct("set"))), map(shown, found.distinct("set")))
     bars.set(ylabel=f"{_SENSITIVITY}\n(95% interval)", ylim=(0, max(0.05, *found.numbers("high")) * 1.12))
     bars.set_xlabel("Stars are for the difference from Clean:\n* p < 0.05, ** < 0.01, *** < 0.001")
-    legend(figure)
+    canvas.legend(figure)
     return figure
 
 
 def _curves(all_axes: list[Axes], table: Table, style: Style) -> None:
     for axes, (panel, label) in zip(all_axes, _CURVES.items(), strict=False):
         for condition, rows in table.where(panel=panel).by("condition"):
-            look: Look = {"color": style.colour(condition), "label": f" {shown(condition)}", "linewidth": 0.9}
+            look: canvas.Look = {"color": style.colour(condition), "label": f" {shown(condition)}", "linewidth": 0.9}
             if rows.text("step"):
                 axes.plot(rows.numbers("step"), rows.numbers("value"), marker="." * (len(rows) == 1), **look)
             else:
                 axes.axhline(rows.number("value"), linestyle="-.", **look)
-        in_thousands(axes.xaxis, 4)
+        canvas.in_thousands(axes.xaxis, 4)
         axes.set(xlabel="Pretraining step", ylabel=label)
 
 
 def case_study(table: Table, style: Style) -> Figure:
     protein = table.where(kind="protein")
     models = list(table.where(kind="residue").by("model"))
-    figure = page(PAGE, 1.4 + 0.72 * len(models))
+    figure = canvas.page(canvas.PAGE, 1.4 + 0.72 * len(models))
     truth, *all_axes = figure.subplots(1 + len(models), sharex=True, height_ratios=[0.6] + [1] * len(models))
     _domains(truth, table.where(kind="truth"), protein)
     truth.set(
@@ -81,7 +81,10 @@ def case_study(table: Table, style: Style) -> Figure:
     )
     _name_row(truth, "Pfam")
     for axes, (name, rows) in zip(all_axes, models, strict=True):
-        for column, colour, label in (("family", BLUE, protein.text("family")), ("none", BLACK, "no domain")):
+        for column, colour, label in (
+            ("family", canvas.BLUE, protein.text("family")),
+            ("none", canvas.BLACK, "no domain"),
+        ):
             axes.plot(
                 rows.numbers("start"),
                 rows.numbers(f"{column}_probability"),
@@ -93,26 +96,30 @@ def case_study(table: Table, style: Style) -> Figure:
         condition, _, step = name.partition("@")
         axes.set(yticks=[0, 1], ylim=(-0.05, 1.55))
         axes.spines["left"].set_bounds(0, 1)
-        _name_row(axes, shown(condition) + (f",\nstep {short(float(step))}" if step else ""))
+        _name_row(axes, shown(condition) + (f",\nstep {canvas.short(float(step))}" if step else ""))
     all_axes[-1].set_xlabel("Residue")
     figure.supylabel("Each model's calls, and its probabilities", fontsize="medium")
-    legend(figure)
+    canvas.legend(figure)
     return figure
 
 
 def _name_row(axes: Axes, name: str) -> None:
-    axes.set_ylabel("\n".join(wrapped(line, 18) for line in name.split("\n")), rotation=0, ha="right", va="center")
+    axes.set_ylabel(
+        "\n".join(canvas.wrapped(line, 18) for line in name.split("\n")), rotation=0, ha="right", va="center"
+    )
 
 
 def _domains(axes: Axes, domains: Table, protein: Table) -> None:
-    """The longest go first, so that a nested one shows. A bar is named where there is room."""
-    spans = sorted(((int(row["start"]), int(row["stop"]), row) for row in domains.rows), key=lambda of: of[0] - of[1])
+    """Draw the domains as bars, the longest first so that a nested one shows. A bar is named if there is room."""
+    spans = sorted(
+        ((int(row["start"]), int(row["stop"]), row) for row in domains.rows), key=lambda span: span[0] - span[1]
+    )
     for number, (start, stop, row) in enumerate(spans):
         is_followed = row["family"] == protein.text("family")
         look = (
-            {"facecolor": SKY, "label": f"A domain of {row['family']}"}
+            {"facecolor": canvas.SKY, "label": f"A domain of {row['family']}"}
             if is_followed
-            else {"facecolor": GREY, "alpha": 0.5, "label": "Another family"}
+            else {"facecolor": canvas.GREY, "alpha": 0.5, "label": "Another family"}
         )
         axes.barh(1.3, stop - start + 1, 0.36, start - 0.5, edgecolor="white", linewidth=0.5, **look)
         covered = [(first, last) for first, last, _ in spans[number + 1 :] if first <= stop and start <= last]

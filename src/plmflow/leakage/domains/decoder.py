@@ -1,19 +1,77 @@
-"""PSALM's structured decoder: from per-residue probabilities to scored domain calls."""
+"""PSALM's structured decoder: from per-residue probabilities to scored domains, with interrupted ones joined."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from plmflow.core.arrow import Floats, Indices
 from plmflow.core.documents import Document
 from plmflow.leakage.domains import lattice
-from plmflow.leakage.domains.segments import Segment, segments_of
-from plmflow.leakage.domains.states import NONE, START, STOP, Domain, Family
-from plmflow.leakage.domains.transitions import Transitions
+from plmflow.leakage.domains.transitions import NONE, START, STOP, Domain, Family, Transitions
 
-# Bounds the decoder's memory. Only a head that is nearly untrained names so many in one protein.
+
+@dataclass(frozen=True)
+class Segment:
+    family: int
+    start: int
+    stop: int
+    has_start: bool
+    has_stop: bool
+    own_residues: int
+    """The number of residues in its span, less those of its inserts."""
+
+    @property
+    def has_inserts(self) -> bool:
+        return self.own_residues < self.stop - self.start + 1
+
+    @property
+    def status(self) -> str:
+        return ("no_ends", "no_start", "no_stop", "full")[2 * self.has_start + self.has_stop]
+
+
+def segments_of(path: Indices, families: Indices) -> list[Segment]:
+    """Cut a path into segments. `families` gives the family of each three states."""
+    runs, joined = _runs(path, families), list[Segment]()
+    # For each family, this holds the index in `joined` of a piece that lacks its stop.
+    unfinished: dict[int, int] = {}
+    for number, run in enumerate(runs):
+        if number and runs[number - 1].stop + 1 < run.start:
+            unfinished.clear()
+        place = unfinished.pop(run.family, None)
+        if place is None or run.has_start:
+            place = len(joined)
+            joined.append(run)
+        else:
+            own_residues = joined[place].own_residues + run.own_residues
+            joined[place] = replace(joined[place], stop=run.stop, has_stop=run.has_stop, own_residues=own_residues)
+        if not run.has_stop:
+            unfinished[run.family] = place
+    return joined
+
+
+def _runs(path: Indices, families: Indices) -> list[Segment]:
+    owners, kinds = np.divmod(path - 1, 3)
+    kinds += 1
+    is_first = (owners[1:] != owners[:-1]) | (kinds[1:] == START)
+    cuts = [0, *(np.flatnonzero(is_first) + 1).tolist(), len(path)]
+    return [
+        Segment(
+            int(families[owners[first]]),
+            first + 1,
+            end,
+            bool(kinds[first] == START),
+            bool(kinds[end - 1] == STOP),
+            end - first,
+        )
+        for first, end in pairwise(cuts)
+        if path[first] != NONE
+    ]
+
+
+# This bounds the decoder's memory. Only a head that is nearly untrained names so many families in one protein.
 MOST_FAMILIES = 512
 
 _FUSED_RATIO = 1.5
@@ -23,9 +81,9 @@ _FUSED_RATIO = 1.5
 class Call:
     domain: Domain
     score: float
-    """In bits, against the same residues being no domain."""
+    """Its score in bits, against the same residues being no domain."""
     length_ratio: float
-    """Its own residues over its family's expected length."""
+    """The number of its own residues, over its family's expected length."""
     status: str
 
     def describe(self, families: Sequence[Family]) -> Document:
@@ -34,13 +92,13 @@ class Call:
 
 
 def candidate_families(best_classes: Indices) -> Indices:
-    """Those that own the likeliest class of some residue, in rising order."""
+    """List, in rising order, the families that own the likeliest class of some residue."""
     families, counts = np.unique((best_classes[best_classes != NONE] - 1) // 3, return_counts=True)
     return np.sort(families[np.argsort(-counts, kind="stable")[:MOST_FAMILIES]])
 
 
 def decode(emissions: Floats, families: Indices, transitions: Transitions) -> list[Call]:
-    """`emissions` has each residue's probabilities over `classes_of(families)`, adding up to 1."""
+    """Call a protein's domains. `emissions` has each residue's probabilities over `classes_of(families)`."""
     if not len(families):
         return []
     segments = _segments(emissions, families, transitions)
@@ -65,7 +123,7 @@ def _segments(emissions: Floats, families: Indices, transitions: Transitions) ->
 
 
 def _columns(emissions: Floats, families: Indices, family: int) -> Floats:
-    """A copy of those of none and of one family."""
+    """Copy the probabilities of no domain and of one family's classes."""
     base = 3 * int(np.searchsorted(families, family))
     return emissions.take([NONE, *range(base + START, base + STOP + 1)], axis=1)
 

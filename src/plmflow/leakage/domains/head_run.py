@@ -25,7 +25,7 @@ class HeadRun(Trainable):
     config: HeadConfig
     seed: int
     hardware: TrainingConfig
-    """Only its keys that change no result are used."""
+    """The training settings, of which only those that change no result are used."""
 
     def description(self) -> Document:
         return {

@@ -1,4 +1,4 @@
-"""PSALM's first phase, as a course: the encoder is frozen, and only the head learns."""
+"""PSALM's first phase of training, in which the encoder is frozen and only the head learns."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,23 +14,27 @@ from torch import Tensor
 from plmflow.core.arrow import Indices, offsets_of
 from plmflow.core.documents import Document
 from plmflow.core.rng import key_of, permutation
-from plmflow.leakage.domains.embedding import embed
-from plmflow.leakage.domains.head import Head, save_head
-from plmflow.leakage.domains.head_loss import choose_loss
+from plmflow.leakage.domains.head import Head, choose_loss, embed, save_head
 from plmflow.leakage.domains.head_run import HeadRun
 from plmflow.leakage.domains.pfam import Pfam
-from plmflow.leakage.domains.states import IGNORED
-from plmflow.leakage.domains.transitions import Transitions
+from plmflow.leakage.domains.transitions import IGNORED, Transitions
 from plmflow.models.checkpoint import load_checkpoint
 from plmflow.models.packing import to_device
 from plmflow.training.device import speed_of
 from plmflow.training.engine import Engine
 from plmflow.training.fast_path import choose_kernels
 from plmflow.training.metrics import Row
-from plmflow.training.micro_batches import BYTES_A_PARAMETER, Footprint, MicroBatcher, SummedLoss, multiple_for
-from plmflow.training.mlm_step import flops_of, parameters_in
-from plmflow.training.module import TrainingModule
+from plmflow.training.mlm_step import (
+    BYTES_A_PARAMETER,
+    Footprint,
+    MicroBatcher,
+    SummedLoss,
+    flops_of,
+    multiple_for,
+    parameters_in,
+)
 from plmflow.training.ranks import Rank
+from plmflow.training.trainer import TrainingModule
 
 # With several epochs, each rank keeps this much of its embeddings, so that a small set is embedded once.
 _KEPT_BYTES = 1 << 30
@@ -54,7 +58,7 @@ class HeadTraining(TrainingModule[Batch]):
         self.engine = Engine(self._head, settings, device, rank)
         self._kernels = choose_kernels(self._encoder, device, settings.compile, rank)
         self._head.loss = choose_loss(self._head.fc3, self._kernels.in_bf16, self._kernels.is_compiled, rank)
-        # Beside the parameters, a piece's logits and their slopes; for each token, the hidden layers' activations.
+        # Memory goes to the parameters, to one piece's logits and their slopes, and to each token's activations.
         fixed = (BYTES_A_PARAMETER + 8) * parameters_in(self._head) + 4 * parameters_in(self._encoder)
         footprint = Footprint(fixed + 16 * self._head.loss.logits_at_once, 96 * self._encoder.config.width)
         self._micro_batcher = MicroBatcher(self.engine, settings, footprint, device, rank)

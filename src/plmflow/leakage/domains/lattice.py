@@ -11,8 +11,7 @@ import numba
 import numpy as np
 
 from plmflow.core.arrow import Floats, Indices
-from plmflow.leakage.domains.states import MIDDLE, NONE, START, STOP
-from plmflow.leakage.domains.transitions import Chain
+from plmflow.leakage.domains.transitions import MIDDLE, NONE, START, STOP, Chain
 
 # Rows are rescaled at every residue, and with this floor no state that matters can underflow.
 EMISSION_FLOOR = 1e-40
@@ -26,7 +25,7 @@ def _compiled(function: Function) -> Function:
 
 @_compiled
 def _add_from_other_families(before: Floats, source: int, after: Floats, target: int, rate: float) -> None:
-    # From the left and from the right: the total less the family's own would cancel to noise.
+    # The sums run from the left and from the right, since the total less the family's own would cancel to noise.
     last, left, right = len(before) - 4, 0.0, 0.0
     for base in range(0, last + 1, 3):
         after[base + target] += rate * left
@@ -37,7 +36,7 @@ def _add_from_other_families(before: Floats, source: int, after: Floats, target:
 
 @_compiled
 def forward(emissions: Floats, chain: Chain) -> tuple[Floats, float]:
-    """Each state's probability given the residues so far, and the natural log of the sum over all paths."""
+    """Return each state's probability given the residues so far, and the natural log of the sum over all paths."""
     table = np.zeros_like(emissions)
     before = np.zeros(emissions.shape[1])
     log_total = 0.0
@@ -60,7 +59,7 @@ def forward(emissions: Floats, chain: Chain) -> tuple[Floats, float]:
 
 @_compiled
 def posteriors(emissions: Floats, chain: Chain) -> Floats:
-    """Each state's probability given all the residues."""
+    """Return each state's probability given all the residues."""
     table, _ = forward(emissions, chain)
     now = np.ones(emissions.shape[1])
     after = np.empty(emissions.shape[1])
@@ -83,7 +82,7 @@ def posteriors(emissions: Floats, chain: Chain) -> Floats:
 
 @_compiled
 def _two_best(scores: Floats, kind: int) -> tuple[int, int]:
-    """Among the states of one kind. With one family, the second is -1."""
+    """Find the two best states of one kind. With one family, the second is -1."""
     best, second = kind, -1
     for state in range(kind + 3, len(scores), 3):
         if scores[state] > scores[best]:
@@ -100,7 +99,7 @@ def _better(scores: Floats, state: int, other: int) -> int:
 
 @_compiled
 def most_accurate_path(table: Floats) -> Indices:
-    """The permitted path with the greatest sum of posterior probabilities."""
+    """Find the permitted path with the greatest sum of posterior probabilities."""
     length, states = table.shape
     came_from = np.zeros((length, states), np.int32)
     scores, following = np.full(states, -np.inf), np.empty(states)

@@ -12,8 +12,8 @@ from plmflow.core.atomic import build_once
 from plmflow.core.checksums import checked
 from plmflow.core.documents import read_document, write_document
 from plmflow.core.errors import InputError, first_line
-from plmflow.core.text import decode
-from plmflow.leakage.domains.states import Family
+from plmflow.core.locations import decode
+from plmflow.leakage.domains.transitions import Family
 from plmflow.sources.containers import unwrap
 
 _MANIFEST, _PROFILES = "pfam.json", "profiles.h3m"
@@ -25,9 +25,9 @@ _GIVE_CLANS = "Set leakage.clans to the Pfam-A.hmm.dat.gz or Pfam-A.clans.tsv.gz
 class Pfam:
     folder: Path
     families: list[Family]
-    """A family's number is its place here."""
+    """The families. A family's number is its index here."""
     nestings: set[tuple[int, int]]
-    """The families that may overlap although they share a clan, both ways round."""
+    """The pairs of families that may overlap although they share a clan, each listed both ways round."""
 
     @classmethod
     def open(cls, folder: Path) -> "Pfam":
@@ -85,7 +85,7 @@ def _unpack(path: Path, plain: IO[bytes]) -> None:
 
 
 def _read_clans(paths: Sequence[Path]) -> tuple[dict[str, str], set[tuple[str, str]]]:
-    """Each accession's clan, empty for none; and the pairs of names that nest."""
+    """Return each accession's clan, which is empty if it has none, and the pairs of names that nest."""
     clans: dict[str, str] = {}
     nestings = set()
     for path in paths:

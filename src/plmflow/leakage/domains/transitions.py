@@ -1,7 +1,11 @@
-"""How likely each class is to follow another: counted in train, with PSALM's floors for what was never seen."""
+"""The decoder's states, and the probabilities of passing from one to another.
+
+A residue's class is none, or the start, middle or stop of a family. How likely each class is to follow another is
+counted in train, with PSALM's floors for what was never seen.
+"""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -11,10 +15,55 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from plmflow.core.arrow import Floats, Indices, offsets_of
+from plmflow.core.arrow import Floats, Indices, offsets_of, read_stored
 from plmflow.core.atomic import storing
-from plmflow.core.parquet import read_stored
-from plmflow.leakage.domains.states import MIDDLE, NONE, START, STOP, Family, classes_of
+
+NONE = 0
+START, MIDDLE, STOP = 1, 2, 3
+# This class marks a residue that the loss leaves out.
+IGNORED = -100
+
+
+@dataclass(frozen=True)
+class Family:
+    accession: str
+    """Its accession, without the version."""
+    name: str
+    clan: str
+    """Its clan, which is empty for a family that is in none."""
+    length: int
+    """The length of its profile."""
+
+
+class Domain(NamedTuple):
+    """A domain of a protein. Residues count from 1, and both ends are included."""
+
+    family: int
+    start: int
+    stop: int
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start + 1
+
+
+def class_count(families: int) -> int:
+    return 3 * families + 1
+
+
+def classes_of(families: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return the class for no domain, and these families' three classes each."""
+    return np.append(NONE, 3 * families[:, None] + [START, MIDDLE, STOP])
+
+
+def paint(length: int, domains: Iterable[Domain]) -> NDArray[np.int32]:
+    """Return each residue's class. Later domains overwrite earlier ones, so an insert interrupts its host."""
+    classes = np.full(length, NONE, np.int32)
+    for family, start, stop in sorted(domains, key=lambda domain: (domain.start, -domain.stop, domain.family)):
+        classes[start - 1 : stop] = 3 * family + MIDDLE
+        classes[start - 1], classes[stop - 1] = 3 * family + START, 3 * family + STOP
+    return classes
+
 
 TRANSITIONS = "transitions.parquet"
 
@@ -23,19 +72,19 @@ _NEST_FLOOR, _RESUME_FLOOR, _FOLLOW_FLOOR = 3.4e-5, 4.817e-3, 5.540e-3
 
 
 class Chain(NamedTuple):
-    """Transitions among none and a few families, numbered from 0: listed edges, plus a rate for each kind of jump."""
+    """The transitions among no domain and a few families, as listed edges plus a rate for each kind of jump."""
 
     sources: Indices
     targets: Indices
     probabilities: Floats
     enter: float
-    """From none to each start."""
+    """The rate from no domain to each start."""
     nest: float
-    """From a middle to each other family's start."""
+    """The rate from a middle to each other family's start."""
     follow: float
-    """From a stop to each start."""
+    """The rate from a stop to each start."""
     resume: float
-    """From a stop to each other family's middle."""
+    """The rate from a stop to each other family's middle."""
 
 
 def count_steps(classes: NDArray[np.int32]) -> dict[tuple[int, int], int]:
@@ -45,7 +94,7 @@ def count_steps(classes: NDArray[np.int32]) -> dict[tuple[int, int], int]:
 
 @dataclass(frozen=True)
 class Transitions:
-    """The edges that were seen, sorted by source. Every middle and every stop has some."""
+    """The transitions that were seen in the labels, sorted by source. Every middle and every stop has some."""
 
     sources: Indices
     targets: Indices
@@ -54,7 +103,7 @@ class Transitions:
     @classmethod
     def estimate(cls, steps: Mapping[tuple[int, int], int], families: Sequence[Family]) -> "Transitions":
         counts = Counter({step: count for step, count in steps.items() if _is_counted(*step)})
-        # One more domain, of its profile's length, so that a family with none in train has its edges too.
+        # Each family gets one more domain of its profile's length, so that one with none in train has edges too.
         for number, family in enumerate(families):
             middle, stop = 3 * number + MIDDLE, 3 * number + STOP
             counts.update({(middle, middle): max(1, family.length - 3), (middle, stop): 1, (stop, NONE): 1})
@@ -77,7 +126,7 @@ class Transitions:
         return float(2 + stays[0] / ends[0])
 
     def among(self, families: Indices, length: int) -> Chain:
-        """For a protein of this length, and these families in rising order.
+        """Restrict the transitions to these families, given in rising order, for a protein of this length.
 
         What would go to any other family stays in the middle, or goes from the stop to none.
         """
@@ -120,7 +169,7 @@ class Transitions:
 
 
 def _is_counted(source: int, target: int) -> bool:
-    """Overlapping envelopes also paint steps that the decoder does not permit."""
+    """Tell which steps count, since overlapping envelopes also paint steps that the decoder does not permit."""
     if source == NONE:
         return False
     (family, kind), (next_family, next_kind) = divmod(source - 1, 3), divmod(target - 1, 3)

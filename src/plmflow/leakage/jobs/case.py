@@ -7,9 +7,9 @@ import torch
 
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
+from plmflow.core.arrow import read_stored
 from plmflow.core.documents import Document, write_document
 from plmflow.core.errors import InputError
-from plmflow.core.parquet import read_stored
 from plmflow.leakage.config import LeakageStudy
 from plmflow.leakage.domains.annotator import Annotator
 from plmflow.leakage.domains.labels import Labels, Protein
@@ -58,7 +58,7 @@ def _view(score: ScoreHead, protein: Protein, family: int, device: torch.device)
 
 
 def _named(job: Case, labels: Labels) -> Protein:
-    """By its whole identifier, or by the accession within it."""
+    """Find a protein by its whole identifier, or by the accession within it."""
     proteins = list(labels)
     found = [protein for protein in proteins if protein.identifier == job.identifier] or [
         protein for protein in proteins if job.identifier in re.split(r"[|._]", protein.identifier)

@@ -10,16 +10,15 @@ import pyarrow.parquet as pq
 
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
-from plmflow.core.arrow import RECORDS
+from plmflow.core.arrow import RECORDS, read_stored
 from plmflow.core.checksums import checked
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
-from plmflow.core.parquet import read_stored
 from plmflow.corpus.manifest import Corpus, write_corpus
 from plmflow.corpus.protein_set import ProteinSet, shard_name
 from plmflow.corpus.validation_set import MAX_RECORDS, ValidationSet
 from plmflow.homology.cascade import Cascade
-from plmflow.homology.pieces import storing_piece, versions_in
+from plmflow.homology.hit_store import storing_piece, versions_in
 from plmflow.leakage.config import LeakageStudy
 from plmflow.leakage.domains.labels import Labels
 from plmflow.leakage.domains.pfam import Pfam
@@ -28,8 +27,7 @@ from plmflow.ledger import source_checksums
 from plmflow.ledger.database import Connection, connect, fetch_table, read_parquet, stream
 from plmflow.ledger.layer import Layer
 from plmflow.sources.reader import SourceReader
-from plmflow.splits.filter import shard_files
-from plmflow.splits.homologs import homologs_among, removed_homologs
+from plmflow.splits.filter import homologs_among, removed_homologs, shard_files
 from plmflow.splits.jobs import split_of
 
 log = logging.getLogger(__name__)
@@ -97,7 +95,7 @@ def find_homologs(job: FindHomologs, study: LeakageStudy, allocation: Allocation
 
 
 def files_of(job: FindHomologs) -> list[Path]:
-    """Of all the jobs that share the search."""
+    """List the files of all the jobs that share the search."""
     folder = job.folder()
     return [folder / name for name in job.receipt()["files"]]
 

@@ -16,10 +16,9 @@ from plmflow.leakage.domains.head_run import HeadRun
 from plmflow.leakage.domains.labels import Labels
 from plmflow.leakage.jobs.data import labels_of
 from plmflow.leakage.plan import Augment, ScoreHead, TrainHead
-from plmflow.training.files import SNAPSHOTS
 from plmflow.training.launch import train
 from plmflow.training.plan import Decay, StartingWeights
-from plmflow.training.run import LaunchSpec
+from plmflow.training.run import SNAPSHOTS, LaunchSpec
 
 if TYPE_CHECKING:
     import torch
@@ -44,7 +43,7 @@ def train_head(job: Augment | TrainHead, study: LeakageStudy, allocation: Alloca
 
 
 def training_module(launch: LaunchSpec, device: "torch.device", rank: "Rank") -> "HeadTraining":
-    # Not at the top: a rerun with nothing to do should not wait for torch.
+    # The import is here so that a rerun with nothing to do need not wait for torch.
     from plmflow.leakage.domains.head_training import HeadTraining
 
     assert isinstance(launch.run, HeadRun)
@@ -79,9 +78,8 @@ def score_head(job: ScoreHead, study: LeakageStudy, allocation: Allocation) -> N
         _require_domains(name, labels)
 
     def fill(draft: Path) -> None:
-        # Not at the top: a rerun with nothing to do should not wait for torch.
-        from plmflow.leakage.domains.annotator import Annotator
-        from plmflow.leakage.domains.scoring import score_set
+        # The import is here so that a rerun with nothing to do need not wait for torch.
+        from plmflow.leakage.domains.annotator import Annotator, score_set
         from plmflow.training.device import claim_device
         from plmflow.training.validation import validate
 

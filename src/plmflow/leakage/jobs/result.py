@@ -5,13 +5,12 @@ from itertools import combinations
 import numpy as np
 
 from plmflow.core.allocation import Allocation
+from plmflow.core.arrow import read_stored
 from plmflow.core.documents import Document, write_document
-from plmflow.core.parquet import read_stored
 from plmflow.core.rng import key_of
 from plmflow.corpus.protein_set import ProteinSet
 from plmflow.leakage.config import LeakageStudy
-from plmflow.leakage.domains import bootstrap
-from plmflow.leakage.domains.sensitivity import HEADLINE
+from plmflow.leakage.domains.sensitivity import HEADLINE, REPLICATES, compare, interval, resample
 from plmflow.leakage.jobs.data import files_of, labels_of
 from plmflow.leakage.plan import HELD_OUT, Comparison, ConditionResult, Datasets, HomologCount, ScoreHead
 from plmflow.pipeline.study import provenance
@@ -82,19 +81,19 @@ def _comparison(job: Comparison, study: LeakageStudy) -> Document:
         domains = tables[0]["domains"].to_numpy()
         found = np.array([table[HEADLINE].to_numpy() for table in tables])
         values = found.sum(axis=1) / domains.sum()
-        replicates = bootstrap.resample(domains, found, key_of("bootstrap", seed, set_name))
+        replicates = resample(domains, found, key_of("bootstrap", seed, set_name))
         for name, value, own in zip(names, values, replicates, strict=True):
-            sensitivities[name][set_name] = {"value": float(value), "interval": bootstrap.interval(own)}
+            sensitivities[name][set_name] = {"value": float(value), "interval": interval(own)}
         for a, b in combinations(range(len(names)), 2):
             pair = {"a": names[a], "b": names[b], "set": set_name, "difference": float(values[b] - values[a])}
-            pairs.append(pair | bootstrap.compare(replicates[a], replicates[b])._asdict())
+            pairs.append(pair | compare(replicates[a], replicates[b])._asdict())
     inputs = {name: score.folder().name for name, score in job.scores.items()}
     return {
         "headline": HEADLINE,
         "steps": study.config.leakage.training.steps,
         "sensitivity": sensitivities,
         "pairs": pairs,
-        "provenance": provenance(study, inputs, {"replicates": bootstrap.REPLICATES}, seed=seed),
+        "provenance": provenance(study, inputs, {"replicates": REPLICATES}, seed=seed),
     }
 
 

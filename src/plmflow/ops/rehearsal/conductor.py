@@ -18,19 +18,19 @@ from plmflow.core.locks import is_locked
 from plmflow.core.messages import ERROR_PREFIX
 from plmflow.ops.rehearsal.stage import SEARCH_RULE, TRAINING_RULE, VARIABLE, Stage
 from plmflow.pipeline.job import running_mark_of
-from plmflow.training.files import saved_step_in
+from plmflow.training.run import saved_step_in
 from plmflow.training.stopping import SAVED_AND_STOPPED
 
 log = logging.getLogger(__name__)
 
-# The pace is known after so many steps; or, if they are slow, after fewer and so many seconds.
+# The pace is known after this many steps, or, if they are slow, after fewer steps and this many seconds.
 _STEPS, _LEAST_STEPS, _SECONDS = 30, 6, 60
 _SECONDS_FOR_A_STEP = 900
 # A signal has gone astray if this many steps and seconds have both passed with no save.
 _STEPS_AFTER_SIGNAL, _SECONDS_AFTER_SIGNAL = 3, 60
 _LIMIT_MINUTES = 30
 _SECONDS_BETWEEN_QUERIES, _SECONDS_TO_END = 5, 20
-# Why Slurm holds a job that no waiting would start.
+# When Slurm gives one of these reasons for holding a job, no waiting will start it.
 _HOPELESS = re.compile(r"Partition.*|QOSMin.*|.*Per(Job|Node).*|.*NotAllowed|Invalid.*|BadConstraints|JobHeld.*")
 
 
@@ -44,14 +44,14 @@ class Conductor:
         self._seen: dict[str, tuple[str, str]] = {}
 
     def conduct(self) -> None:
-        """A job that fails leaves no output, and `failure_of` then says why."""
+        """Run the rehearsal's jobs. One that fails leaves no output, and `failure_of` then says why."""
         self._run_snakemake(TRAINING_RULE, SEARCH_RULE)
         # Only under Slurm does a stopped job start again by itself.
         if len(self._stage.starts()) == 1 and self._is_saved():
             self._run_snakemake(TRAINING_RULE)
 
     def failure_of(self, rule: str) -> str:
-        """The job's own message, or else Slurm's, or else the end of what the job printed."""
+        """Return the job's own message, or else Slurm's, or else the end of what the job printed."""
         errors = [line for line in _lines(self._stage.log(rule)) if line.startswith(ERROR_PREFIX)]
         # The stop that the rehearsal asked for is no failure.
         if causes := [line for line in errors if SAVED_AND_STOPPED not in line]:
@@ -93,7 +93,7 @@ class Conductor:
                 raise
 
     def _abandon(self, snakemake: subprocess.Popen[bytes]) -> None:
-        """Local jobs share Snakemake's process group. It cancels the others, but can miss some."""
+        """End the jobs. Local ones share Snakemake's process group. It cancels the others, but can miss some."""
         with suppress(ProcessLookupError):
             os.killpg(snakemake.pid, signal.SIGINT)
             with suppress(subprocess.TimeoutExpired):

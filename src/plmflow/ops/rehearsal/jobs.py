@@ -19,10 +19,9 @@ from plmflow.models.config import ModelConfig
 from plmflow.ops.rehearsal.stage import COMPUTING, TRAINING_RULE, Stage, stand_in_proteins
 from plmflow.pipeline.entry import run_as_job
 from plmflow.training.config import TrainingConfig
-from plmflow.training.files import STATE, saved_step_in
 from plmflow.training.launch import train
 from plmflow.training.phase import Phase
-from plmflow.training.run import LossTerm, Run
+from plmflow.training.run import STATE, LossTerm, Run, saved_step_in
 
 # The first start trains until it is signalled.
 _ENDLESS = {"steps": 10**9, "cosine_steps": None, "snapshot_steps": 10**9, "save_minutes": 10**6, "validate_steps": 5}
@@ -63,7 +62,7 @@ def _train(stage: Stage, allocation: Allocation) -> Document:
 
 
 def _search(allocation: Allocation) -> Document:
-    """Each program alone must find a relative that differs at every fourth residue."""
+    """Have each program alone find a relative that differs at every fourth residue."""
     targets = stand_in_proteins(50, seed=2)
     row, longest = max(enumerate(targets.to_pylist()), key=lambda pair: min(len(pair[1]), 400))
     relative = pa.array(["".join(residue if place % 4 else "A" for place, residue in enumerate(longest))])

@@ -13,14 +13,14 @@ from plmflow.core.digest import in_digest_order
 from plmflow.core.documents import Document, read_document
 from plmflow.corpus.manifest import write_corpus
 from plmflow.corpus.validation_set import ValidationSet
-from plmflow.training.files import METRICS
 from plmflow.training.metrics import Row, read_metrics
+from plmflow.training.run import METRICS
 
-# Tells the rehearsal's Snakefile and its jobs which stage is theirs.
+# This variable tells the rehearsal's Snakefile and its jobs which stage is theirs.
 VARIABLE = "PLMFLOW_REHEARSAL"
 # A rehearsal's rules have these names so that the profile's settings for the real ones apply.
 TRAINING_RULE, SEARCH_RULE = "stable", "decontaminate"
-# In the run's folder: the device and the kernels.
+# This file, in the run's folder, names the device and the kernels.
 COMPUTING = "computing.json"
 
 _TRAINING_PROTEINS, _VALIDATION_PROTEINS = 20_000, 64
@@ -36,7 +36,7 @@ class Stage:
 
     @property
     def folder(self) -> Path:
-        """Beside the real runs, so that a save meets the same disk. `gc` takes one that is left over for a draft."""
+        """It lies beside the real runs, so that a save meets the same disk. `gc` takes a leftover one for a draft."""
         return paths.RUNS / f".{self.name}.partial"
 
     @property
@@ -70,7 +70,7 @@ class Stage:
         return self.logs / f"{rule}.log"
 
     def start_file(self, number: int) -> Path:
-        """Written by the training job each time that it starts."""
+        """The file that the training job writes each time that it starts."""
         return self.folder / f"start-{number}.json"
 
     def starts(self) -> list[Document]:
@@ -89,7 +89,7 @@ class Stage:
 
 
 def stand_in_proteins(count: int, seed: int) -> pa.Array:
-    """Random residues, with lengths spread as UniProt's are: log-normal, with a median of 300."""
+    """Make proteins of random residues, whose lengths are log-normal with a median of 300, like UniProt's."""
     generator, residues = np.random.default_rng(seed), np.frombuffer(b"ACDEFGHIKLMNPQRSTVWY", np.uint8)
     lengths = generator.lognormal(np.log(300), 0.75, count).astype(int).clip(30)
     return pa.array([generator.choice(residues, length).tobytes().decode() for length in lengths])

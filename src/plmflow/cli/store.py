@@ -1,17 +1,20 @@
-"""`plmflow verify`."""
+"""The commands that look after the store: `plmflow gc` and `verify`."""
 
 import logging
+import shutil
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 from humanfriendly import format_size
 
 from plmflow.cli.tables import print_table
+from plmflow.core import paths
 from plmflow.core.errors import InputError
 from plmflow.ops.activity import require_quiet
 from plmflow.ops.costs import Cost, Costs
-from plmflow.ops.damage import altered_results, find_faults
-from plmflow.ops.repair import Repair, carry_out, downloads_for, jobs_to_redo
+from plmflow.ops.damage import Repair, altered_results, carry_out, downloads_for, find_faults, jobs_to_redo
+from plmflow.ops.garbage import find_garbage
 from plmflow.pipeline.job import Job
 from plmflow.pipeline.plan import Plan
 from plmflow.pipeline.resources import read_resources
@@ -19,15 +22,49 @@ from plmflow.study import Config, load_plan
 
 log = logging.getLogger(__name__)
 
+_BEFORE_DELETING_RUNS = (
+    "--delete --runs deletes them, for good. To keep one that was begun with --config or --configfile, "
+    f"first put its settings in {paths.CONFIG}."
+)
 
-def run(arguments: Namespace) -> None:
+
+def run_gc(arguments: Namespace) -> None:
+    plan = load_plan()
+    if arguments.delete:
+        require_quiet()
+    sizes = {garbage: garbage.size for garbage in find_garbage(plan)}
+    print_table(["kind", "bytes", "path"], [(garbage.kind, size, garbage.path) for garbage, size in sizes.items()])
+    for garbage in (garbage for garbage in sizes if garbage.about):
+        log.info("%s is of %s", garbage.path, garbage.about)
+    runs = sum(size for garbage, size in sizes.items() if garbage.kind == "run")
+    cheap = sum(sizes.values()) - runs
+    for garbage in sizes if arguments.delete else ():
+        if (garbage.kind != "run" or arguments.runs) and garbage.path.exists():
+            _delete(garbage.path)
+    log.info(
+        "%s of corpora and drafts: %s", format_size(cheap), "deleted" if arguments.delete else "--delete deletes them"
+    )
+    if runs:
+        outcome = "deleted" if arguments.delete and arguments.runs else _BEFORE_DELETING_RUNS
+        log.info("%s of runs with other settings: %s", format_size(runs), outcome)
+
+
+def _delete(path: Path) -> None:
+    if path.is_file():
+        path.unlink()
+        return
+    # A folder is renamed first, so that an interruption leaves no half of it under a name that means finished.
+    shutil.rmtree(path.rename(path.with_name(f".{path.name}.deleted.partial")))
+
+
+def run_verify(arguments: Namespace) -> None:
     if arguments.runs and not arguments.repair:
         raise InputError("--runs", "it goes with --repair", "Give both.")
     if arguments.repair:
         require_quiet()
     plan = load_plan()
     repairs = [Repair.of(fault) for fault in [*find_faults(), *altered_results(plan)]]
-    rows = [(of.fault.path, of.fault.problem, "training again" if of.retrains else "--repair") for of in repairs]
+    rows = [(fix.fault.path, fix.fault.problem, "training again" if fix.retrains else "--repair") for fix in repairs]
     print_table(["path", "problem", "mended by"], rows)
     if not repairs:
         log.info("every file is sound")

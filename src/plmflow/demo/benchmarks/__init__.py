@@ -1,1 +1,0 @@
-"""Simulated benchmarks, one module for each publisher."""
