@@ -2,6 +2,7 @@ import logging
 import os
 import socket
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from plmflow.core.locks import locked
 
+from support.slurm import reset, running_slurm
 from support.workdir import Workdir
 
 settings.register_profile(
@@ -22,14 +24,29 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1"
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A group runs on one worker, so the longest go first, or the other workers would end up waiting for them."""
+    for item in items:
+        if {"cluster", "finished_demo"} & {*item.fixturenames}:
+            item.add_marker("slow")
+        if "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("slurm"))
 
     def turn(item):
         group = next((mark.args[0] for mark in item.iter_markers("xdist_group")), None)
-        return group not in ("demo", "slurm"), group is None, item.path.parent.name != "workflow"
+        return group != "slurm", group not in ("demo", "figures"), group is None, item.path.parent.name != "workflow"
 
     items.sort(key=turn)
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = Counter(
+        report.longrepr[2].removeprefix("Skipped: ") for report in terminalreporter.stats.get("skipped", [])
+    )
+    if reasons:
+        counts = "; ".join(f"{count} because {reason}" for reason, count in reasons.most_common())
+        terminalreporter.write_line(f"Skipped {counts}.", yellow=True)
 
 
 @pytest.fixture(autouse=True)
@@ -55,6 +72,20 @@ def closed_port():
     with socket.socket() as holder:
         holder.bind(("", 0))
         yield holder.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """The one Slurm of the whole run. Its tests take turns, since they count its jobs and take its nodes."""
+    with running_slurm() as env:
+        yield env
+
+
+@pytest.fixture
+def slurm(cluster):
+    """The environment in which Slurm's commands reach the cluster."""
+    yield cluster
+    reset(cluster)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
-"""The config's JSON Schema, for editors. `python -m plmflow.schema` prints it."""
+"""The config's JSON Schema, for editors and for the manual's tables of settings."""
 
-import json
 from typing import Any
 
 from plmflow.methods.config import METHODS
@@ -18,7 +17,3 @@ def config_schema() -> dict[str, Any]:
     schema["properties"]["methods"] |= {"properties": methods, "additionalProperties": {"$ref": "#/$defs/Entry"}}
     schema["$defs"]["Entry"] = entry | {"additionalProperties": True}
     return schema
-
-
-if __name__ == "__main__":
-    print(json.dumps(config_schema(), indent=2))

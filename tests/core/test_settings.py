@@ -10,6 +10,7 @@ from plmflow.schema import config_schema
 from plmflow.study import Config
 
 from support.data import CHECKOUT
+from support.workdir import Workdir
 
 
 def load(path, overrides=None):
@@ -35,8 +36,9 @@ def test_the_checkouts_config_restates_the_defaults():
     assert load(CHECKOUT / "config/config.yaml").model_dump(include=restated) == Config().model_dump(include=restated)
 
 
-def test_the_schema_file_is_current():
+def test_the_schema_file_and_the_reference_are_current():
     assert json.loads((CHECKOUT / "workflow/schemas/config.schema.json").read_text()) == config_schema()
+    Workdir(CHECKOUT).run("python", "scripts/config-reference.py", "--check")
 
 
 def test_every_key_is_documented():

@@ -21,7 +21,7 @@ def test_a_head_on_esm2_finds_remote_domains_and_one_on_an_untrained_encoder_doe
     try:
         untrained = build_model(read_config(locate(PUBLISHED)))
     except PlmflowError as error:
-        pytest.skip(str(error))
+        pytest.skip(f"{error.place} cannot be fetched from the Hugging Face hub")
     untrained.initialise(0)
     save_checkpoint(untrained, workdir.path / "untrained")
     data = shared("pfam").parent

@@ -41,7 +41,7 @@ def from_hub(name):
     try:
         return locate(name)
     except PlmflowError as error:
-        pytest.skip(str(error))
+        pytest.skip(f"{error.place} cannot be fetched from the Hugging Face hub")
 
 
 @pytest.mark.parametrize(

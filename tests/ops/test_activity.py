@@ -14,7 +14,7 @@ from plmflow.core.locks import holders_of, is_locked
 from plmflow.ledger.plan import LedgerPlan
 
 from support.data import protein
-from support.slurm import running_slurm, wait_until
+from support.slurm import first_job_number, wait_until
 from support.workdir import build, current_plan
 
 # Every Python process that starts reads this. BAD_LOCKS says how locks misbehave, and NODE names another machine.
@@ -106,29 +106,28 @@ def test_a_live_ingest_is_left_alone_from_any_machine_and_a_dead_one_is_known(wo
 
 
 @pytest.mark.parametrize("site", ["hold within a node"], indirect=True)
-def test_slurm_is_asked_about_a_job_on_another_node(workdir, site, ingest):
-    with running_slurm() as slurm:
-        # Such a filter in the user's shell must hide nothing.
-        login = site | slurm | {"NODE": "login", "SQUEUE_ACCOUNT": "another"}
-        with running(["snakemake", "--profile", "slurm", ingest.output], site | slurm):
-            wait_until(drafts, 120)
-        workdir.run("sh", "-c", "rm results/.receipts.held@*")
-        assert "running: ingest 1" in workdir.run("plmflow", "status", env=login).stdout
-        assert "jobs are running here" in workdir.run("plmflow", "gc", "--delete", env=login, status=2).stderr
+def test_slurm_is_asked_about_a_job_on_another_node(workdir, site, ingest, slurm):
+    # Such a filter in the user's shell must hide nothing.
+    login = site | slurm | {"NODE": "login", "SQUEUE_ACCOUNT": "another"}
+    with running(["snakemake", "--profile", "slurm", ingest.output], site | slurm):
+        wait_until(drafts, 120)
+    workdir.run("sh", "-c", "rm results/.receipts.held@*")
+    assert "running: ingest 1" in workdir.run("plmflow", "status", env=login).stdout
+    assert "jobs are running here" in workdir.run("plmflow", "gc", "--delete", env=login, status=2).stderr
 
-        # A requeue kills it without its marks being cleared, and holds it in the queue.
-        workdir.run("scontrol", "update", "PartitionName=main", "State=DOWN", env=slurm)
-        (holder,) = holders_of(drafts()[0].with_name(drafts()[0].name[1:].removesuffix(".partial")))
-        os.kill(int(holder.pid), signal.SIGSTOP)
-        workdir.run("scontrol", "requeue", "1", env=slurm)
-        os.kill(int(holder.pid), signal.SIGKILL)
-        wait_until(lambda: "PENDING" in workdir.run("squeue", "--format=%T", env=slurm).stdout)
-        assert holder.file.exists() and "draft" in workdir.run("plmflow", "gc", env=login).stdout
-        assert "queued: ingest 1" in workdir.run("plmflow", "status", env=login).stdout
-        workdir.run("plmflow", "gc", "--delete", env=login, status=2)
+    # A requeue kills it without its marks being cleared, and holds it in the queue.
+    workdir.run("scontrol", "update", "PartitionName=main", "State=DOWN", env=slurm)
+    (holder,) = holders_of(drafts()[0].with_name(drafts()[0].name[1:].removesuffix(".partial")))
+    os.kill(int(holder.pid), signal.SIGSTOP)
+    workdir.run("scontrol", "requeue", number := first_job_number(workdir, slurm), env=slurm)
+    os.kill(int(holder.pid), signal.SIGKILL)
+    wait_until(lambda: "PENDING" in workdir.run("squeue", "--format=%T", env=slurm).stdout)
+    assert holder.file.exists() and "draft" in workdir.run("plmflow", "gc", env=login).stdout
+    assert "queued: ingest 1" in workdir.run("plmflow", "status", env=login).stdout
+    workdir.run("plmflow", "gc", "--delete", env=login, status=2)
 
-        Path("go on").touch()
-        workdir.run("scontrol", "update", "PartitionName=main", "State=UP", env=slurm)
-        resumed = workdir.run("plmflow", "resume", "--profile", "slurm", ingest.output, env=login).output
-        assert "waiting for the jobs that it left: Slurm job 1" in resumed and "Nothing to be done" in resumed
-        assert not is_locked(ingest.folder()) and not holders_of(ingest.folder())
+    Path("go on").touch()
+    workdir.run("scontrol", "update", "PartitionName=main", "State=UP", env=slurm)
+    resumed = workdir.run("plmflow", "resume", "--profile", "slurm", ingest.output, env=login).output
+    assert f"waiting for the jobs that it left: Slurm job {number}" in resumed and "Nothing to be done" in resumed
+    assert not is_locked(ingest.folder()) and not holders_of(ingest.folder())

@@ -15,7 +15,7 @@ def shared(name):
     """Real public data, kept beside the checkout because it is not ours to ship."""
     path = CHECKOUT.parent / "shared" / "data" / name
     if not path.exists():
-        pytest.skip(f"../shared/data/{name} is absent")
+        pytest.skip("the real data is not in ../shared/data (see CONTRIBUTING.md)")
     return path
 
 

@@ -112,9 +112,6 @@ def running_slurm(**settings):
             stack.callback(daemon.wait, 60)
             stack.callback(daemon.terminate)
 
-        def ask(*command):
-            return subprocess.run(command, env=os.environ | env, capture_output=True, text=True).stdout.split()
-
         (root / "munge.key").write_bytes(os.urandom(128))
         (root / "munge.key").chmod(0o600)
         files = [f"--{kind}-file={root}/munge.{kind}" for kind in ("key", "pid", "seed")]
@@ -124,11 +121,33 @@ def running_slurm(**settings):
         for name in NODES:
             start(node, "-D", "-N", name, LD_PRELOAD=str(root / "signals.so"))
         try:
-            wait_until(lambda: ask("sinfo", "-hN", "-o", "%t") == ["idle"] * len(NODES))
+            wait_until(lambda: _ask(env, "sinfo", "-hN", "-o", "%t") == ["idle"] * len(NODES))
         except AssertionError:
             pytest.fail((root / "daemons.log").read_text())
         try:
             yield env
         finally:
-            ask("scancel", "--me")
-            wait_until(lambda: not ask("squeue", "-h"))
+            reset(env)
+
+
+def reset(env):
+    """End every job, and leave only the partition `main`."""
+    _ask(env, "scancel", "--me")
+    wait_until(lambda: not _ask(env, "squeue", "-h"), 120)
+    _ask(env, "scontrol", "update", "PartitionName=main", "State=UP")
+    for name in set(_ask(env, "sinfo", "-h", "-o", "%R")) - {"main"}:
+        _ask(env, "scontrol", "delete", f"PartitionName={name}")
+
+
+def jobs_of(workdir, env):
+    """Slurm's record of each job that was submitted from this working directory, oldest first."""
+    records = workdir.run("scontrol", "--oneliner", "show", "jobs", env=env).stdout.splitlines()
+    return [record for record in records if f" WorkDir={workdir.path} " in record]
+
+
+def first_job_number(workdir, env):
+    return jobs_of(workdir, env)[0].split()[0].removeprefix("JobId=")
+
+
+def _ask(env, *command):
+    return subprocess.run(command, env=os.environ | env, capture_output=True, text=True).stdout.split()

@@ -32,7 +32,7 @@ RESTARTER = """
 import os, pickle, sys
 import deepspeed, torch._dynamo, plmflow.training.process
 from plmflow.core.errors import exit_status_of
-from plmflow.jobs.training.launch import train
+from plmflow.training.launch import train
 run, allocation = pickle.loads(bytes.fromhex(sys.argv[1]))
 for _ in sys.stdin:
     if not (child := os.fork()):

@@ -148,7 +148,7 @@ def test_each_term_is_in_the_metrics_and_in_tensorboard(tmp_path, terms):
 
 
 def test_wandb_gets_the_metrics(tmp_path, terms, monkeypatch):
-    pytest.importorskip("wandb")
+    pytest.importorskip("wandb", reason="wandb is not installed")
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     run = two_tasks(tmp_path, terms, trackers=("wandb",))[0]

@@ -21,8 +21,8 @@ SUMMARY = "results/ledger/2/summary.json"
 
 # Runs a job, and has it killed just before its nth rename or opening of a file to write.
 KILLED_JOB = """
-import os, signal, sys
-from plmflow.jobs.__main__ import main
+import os, runpy, signal, sys
+import plmflow.study
 left = int(sys.argv.pop(1))
 def count(event, arguments):
     global left
@@ -32,7 +32,7 @@ def count(event, arguments):
         if left == 0:
             os.kill(os.getpid(), signal.SIGKILL)
 sys.addaudithook(count)
-sys.exit(main())
+runpy.run_module("plmflow.jobs", run_name="__main__")
 """
 
 

@@ -30,7 +30,7 @@ def test_the_guide_runs_from_the_installed_wheel(tmp_path):
     snakemake.chmod(0o755)
     bundle = outside.run("python", "-c", "from plmflow.core.paths import BUNDLE; print(BUNDLE)", env=env).stdout
     assert Path(bundle.strip()) == packages / "plmflow/bundle"
-    assert os.access(packages / "plmflow/submission/bin/srun", os.X_OK)
+    assert os.access(packages / "plmflow/pipeline/bin/srun", os.X_OK)
 
     script = "".join(re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/guide.md").read_text(), re.DOTALL))
     outside.run("bash", "-euo", "pipefail", "-c", script, env=env, timeout=1800)

@@ -11,7 +11,7 @@ from plmflow.pipeline.plan import jobs_named
 from support.data import CHECKOUT
 from support.workdir import Workdir, current_plan, plmflow
 
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "config/README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+PAGES = [*sorted(CHECKOUT.glob("*.md")), CHECKOUT / "config/README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 
 
 def commands(program):
@@ -32,7 +32,7 @@ def test_every_plmflow_command_parses():
 def test_every_target_is_planned_at_the_papers_scale(workdir, capfd):
     plmflow(capfd, "init", ".", "--preset", "paper")
     workdir.add_release("2025", release="2025_03")
-    workdir.configure(methods={"newest": {"like": "continual"}})
+    workdir.configure(methods={"newest": {"like": "continual"}, "replay_heavy": {"like": "replay"}})
     targets = {word for words in commands("snakemake") for word in words if word.startswith("results/")}
     assert "results/figures/copep/fig4.pdf" in targets
     assert len(jobs_named(current_plan(), sorted(targets))) == len(targets)

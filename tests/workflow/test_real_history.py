@@ -7,18 +7,16 @@ import pyarrow.parquet as pq
 import pytest
 
 from support.data import fasta, read_pairs, shared
-from support.slurm import running_slurm
 from support.workdir import Workdir
 
-pytestmark = [pytest.mark.long, pytest.mark.xdist_group("real history")]
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")
-def study(tmp_path_factory):
+def study(tmp_path_factory, cluster):
     flags = ["--releases", shared("history/releases.tsv"), "--validation", shared("history/validation.fasta")]
     workdir = Workdir(tmp_path_factory.mktemp("history")).init("--preset", "small", *flags)
-    with running_slurm() as slurm:
-        workdir.snakemake("--profile", "slurm", "results/copep/2025/replay.json", env=slurm, timeout=1800)
+    workdir.snakemake("--profile", "slurm", "results/copep/2025/replay.json", env=cluster, timeout=1800)
     workdir.snakemake("ledger")
     return workdir
 

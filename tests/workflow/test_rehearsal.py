@@ -5,15 +5,9 @@ import shutil
 
 import pytest
 
-from support.slurm import running_slurm
+from support.slurm import jobs_of
 
-pytestmark = pytest.mark.xdist_group("rehearsal")
-
-
-@pytest.fixture(scope="module")
-def slurm():
-    with running_slurm() as env:
-        yield env
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -50,8 +44,7 @@ def test_it_trains_signals_resumes_and_searches_through_slurm(study, slurm, node
     assert re.search(r"pace: [\d,]+ tokens a second on stand-in data; MFU", report)
     assert re.search(r"peak memory: \d+ MB", report) and re.search(r"a save takes [\d.]+ s .* 30 s", report)
     assert "requeued itself, and resumed" in report and "blastp (2." in report
-    jobs = study.run("scontrol", "--oneliner", "show", "jobs", env=slurm).stdout.splitlines()
-    job = [job for job in jobs if "Comment=rule_stable" in job][-1]
+    (job,) = (job for job in jobs_of(study, slurm) if "Comment=rule_stable" in job)
     assert all(fact in job for fact in (f"NumNodes={nodes}", "Restarts=1", "TimeLimit=00:30:00", "JobState=COMPLETED"))
     assert_nothing_is_left(study)
 
@@ -82,7 +75,6 @@ def test_a_job_that_can_never_start_is_named_and_none_is_left_behind(study, slur
     message = study.run("plmflow", "rehearse", "--profile", "slurm", env=slurm, status=3).stderr
     assert "Slurm will never start it (PartitionNodeLimit). Ask for less for 'stable'" in message
     assert not study.run("squeue", "--noheader", "--states=PENDING,RUNNING", env=slurm).stdout
-    study.run("scontrol", "delete", "PartitionName=narrow", env=slurm)
     assert_nothing_is_left(study)
 
 

@@ -5,24 +5,18 @@ import subprocess
 import pytest
 
 from support.data import CHECKOUT, fasta, mutate, protein
-from support.slurm import running_slurm, wait_until
+from support.slurm import jobs_of, running_slurm, wait_until
 from support.workdir import Workdir
 
 RESULT = "results/copep/2024/replay.json"
 
-pytestmark = pytest.mark.xdist_group("slurm")
-
-
-@pytest.fixture(scope="module")
-def slurm():
-    with running_slurm() as env:
-        yield env
+pytestmark = pytest.mark.slow
 
 
 def test_the_users_literal_command_completes_on_a_real_slurm(slurm, tmp_path, request):
     demo = Workdir(tmp_path / "demo").init("--preset", "demo")
     demo.snakemake("--profile", "slurm", RESULT, env=slurm)
-    jobs = demo.run("scontrol", "--oneliner", "show", "jobs", env=slurm).stdout.splitlines()
+    jobs = jobs_of(demo, slurm)
     assert len(jobs) == 25 and all("JobState=COMPLETED" in job for job in jobs)
     assert {re.search(r" NodeList=(\S+)", job)[1] for job in jobs} <= {"n1", "n2"}
     training = [job for job in jobs if "Comment=rule_stable" in job]
@@ -30,10 +24,9 @@ def test_the_users_literal_command_completes_on_a_real_slurm(slurm, tmp_path, re
     assert demo.json(RESULT) == request.getfixturevalue("finished_demo").json(RESULT)
 
 
-def test_a_sites_settings_reach_slurm_and_an_unusable_gpu_fails_the_job(slurm, finished_demo, tmp_path, request):
+def test_a_sites_settings_reach_slurm_and_an_unusable_gpu_fails_the_job(slurm, finished_demo, tmp_path):
     demo = finished_demo.copy(tmp_path / "demo")
     demo.run("scontrol", "create", "PartitionName=cards", "Nodes=n2", env=slurm)
-    request.addfinalizer(lambda: demo.run("scontrol", "delete", "PartitionName=cards", env=slurm))
     with (demo.path / "slurm/config.yaml").open("a") as profile:
         profile.write("default-resources: {slurm_partition: main, gpu_partition: cards}\n")
         profile.write("set-resources:\n  validate: {gpu: 1, runtime: 7}\n")
@@ -41,7 +34,7 @@ def test_a_sites_settings_reach_slurm_and_an_unusable_gpu_fails_the_job(slurm, f
     env = slurm | {"CUDA_VISIBLE_DEVICES": ""}
     failed = demo.snakemake("--profile", "slurm", RESULT, env=env, status=1)
     assert "this job was given a GPU and cannot use it" in failed.output
-    jobs = demo.run("scontrol", "--oneliner", "show", "jobs", env=slurm).stdout.splitlines()
+    jobs = jobs_of(demo, slurm)
     job = [job for job in jobs if "Comment=rule_validate" in job][-1]
     assert "TresPerJob=gres:gpu:1" in job.replace("gres/gpu", "gres:gpu") and "TimeLimit=00:07:00" in job
     assert "Partition=cards" in job and "Partition=main" in [job for job in jobs if "Comment=rule_lineages" in job][-1]
@@ -51,6 +44,7 @@ def test_doctor_names_what_would_leave_snakemake_waiting_or_stop_every_job(workd
     workdir.init("--preset", "demo")
     profile = workdir.path / "slurm/config.yaml"
     shipped = profile.read_text()
+    # The shared cluster is set up properly, so this test needs one of its own.
     with running_slurm(MinJobAge=30, PreemptMode="CANCEL") as env:
         profile.write_text(shipped.replace("slurm-pass-command", "# ") + "precommand: export A=$(hostname)\n")
         report = workdir.run("plmflow", "doctor", env=env, status=3).stdout
@@ -73,37 +67,31 @@ def test_doctor_names_the_rules_that_slurm_would_not_run(slurm, workdir):
 
     workdir.init("--preset", "demo")
     workdir.run("scontrol", "create", "PartitionName=short", "Nodes=n1", "MaxTime=20", env=slurm)
-    try:
-        with (workdir.path / "slurm/config.yaml").open("a") as profile:
-            profile.write(
-                "set-threads: {corpus: 3}\n"
-                "set-resources:\n"
-                "  stable: {gpu: 4, nodes: 2}\n"
-                "  decay: {gpu: 4}\n"
-                "  validate: {gpu: 1, gpu_model: h100}\n"
-                "  ingest: {slurm_partition: short}\n"
-                "  summary: {slurm_partition: 'short,main', mem_mb: attempt * 100}\n"
-                "  maps: {mem_mb: 9000}\n"
-            )
-        found = re.findall(
-            r"(\w+) +Slurm partition: (.*)", workdir.run("plmflow", "doctor", env=slurm, status=3).stdout
+    with (workdir.path / "slurm/config.yaml").open("a") as profile:
+        profile.write(
+            "set-threads: {corpus: 3}\n"
+            "set-resources:\n"
+            "  stable: {gpu: 4, nodes: 2}\n"
+            "  decay: {gpu: 4}\n"
+            "  validate: {gpu: 1, gpu_model: h100}\n"
+            "  ingest: {slurm_partition: short}\n"
+            "  summary: {slurm_partition: 'short,main', mem_mb: attempt * 100}\n"
+            "  maps: {mem_mb: 9000}\n"
         )
-        assert sorted(found) == [
-            ("FAIL", "no node of 'main' gives 1 h100 GPUs to validate"),
-            ("FAIL", "no node of 'main' gives 3 threads to corpus"),
-            ("FAIL", "no node of 'main' gives 4 GPUs to decay"),
-            ("FAIL", "no node of 'short' gives 30 minutes to ingest"),
-            ("note", "no node of 'main' gives 9,000 MB to maps"),
-        ]
-        for flags in ("--gpus=h100:1", "--cpus-per-task=3", "-N1 --gpus=4", "--mem=9000"):
-            assert slurm_refuses(*flags.split()), flags
-        assert not slurm_refuses("-N2", "--gres=gpu:2", "--mem=2000")
-        # This one is accepted, and never starts.
-        workdir.run("sbatch", "-pshort", "--time=30", "--wrap", "true", env=slurm)
-        wait_until(lambda: "PartitionTimeLimit" in workdir.run("squeue", "-pshort", env=slurm).stdout)
-    finally:
-        workdir.run("scancel", "-pshort", env=slurm)
-        workdir.run("scontrol", "delete", "PartitionName=short", env=slurm)
+    found = re.findall(r"(\w+) +Slurm partition: (.*)", workdir.run("plmflow", "doctor", env=slurm, status=3).stdout)
+    assert sorted(found) == [
+        ("FAIL", "no node of 'main' gives 1 h100 GPUs to validate"),
+        ("FAIL", "no node of 'main' gives 3 threads to corpus"),
+        ("FAIL", "no node of 'main' gives 4 GPUs to decay"),
+        ("FAIL", "no node of 'short' gives 30 minutes to ingest"),
+        ("note", "no node of 'main' gives 9,000 MB to maps"),
+    ]
+    for flags in ("--gpus=h100:1", "--cpus-per-task=3", "-N1 --gpus=4", "--mem=9000"):
+        assert slurm_refuses(*flags.split()), flags
+    assert not slurm_refuses("-N2", "--gres=gpu:2", "--mem=2000")
+    # This one is accepted, and never starts.
+    workdir.run("sbatch", "-pshort", "--time=30", "--wrap", "true", env=slurm)
+    wait_until(lambda: "PartitionTimeLimit" in workdir.run("squeue", "-pshort", env=slurm).stdout)
 
 
 def test_stand_in_gpus_do_not_choose_the_cuda_build(slurm, workdir):
@@ -122,8 +110,7 @@ def test_a_split_scattered_over_slurm_equals_the_commands(slurm, tmp_path):
     settings = {"method": "sequences", "valid": 6, "test": 1, "audit": 0}
     study.configure(splits={"mine": {"source": "in.fasta", "jobs": 3, "shard_residues": 1800, **settings}})
     study.snakemake("--profile", "slurm", "results/splits/mine/report.json", env=slurm)
-    jobs = study.run("scontrol", "--oneliner", "show", "jobs", env=slurm).stdout
-    assert jobs.count("Comment=rule_split_filter") == 3
+    assert sum("Comment=rule_split_filter" in job for job in jobs_of(study, slurm)) == 3
     assert len(list(study.path.glob("results/store/splits/*/shards/*.parquet"))) == 8
     study.run(
         "plmflow", "split", "in.fasta", "--out", "direct", *(f"--{key}={value}" for key, value in settings.items())

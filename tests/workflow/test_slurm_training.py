@@ -15,14 +15,8 @@ from plmflow.corpus.plan import CorpusPlan
 from plmflow.training.run import saved_step_in
 
 from support.data import protein
-from support.slurm import running_slurm, wait_until
+from support.slurm import first_job_number, jobs_of, wait_until
 from support.workdir import build, current_plan
-
-
-@pytest.fixture
-def slurm():
-    with running_slurm() as env:
-        yield env
 
 
 def prepare(workdir, steps, site=""):
@@ -43,10 +37,6 @@ def prepare(workdir, steps, site=""):
 def steps_logged(workdir):
     lines = [line for path in workdir.path.glob("results/store/runs/*/metrics.jsonl") for line in path.open()]
     return [json.loads(line)["step"] for line in lines if line.endswith("\n")]
-
-
-def jobs_of(workdir, slurm):
-    return workdir.run("scontrol", "--oneliner", "show", "jobs", env=slurm).stdout.splitlines()
 
 
 def saved_step(workdir):
@@ -85,7 +75,7 @@ def test_a_two_node_job_that_runs_out_of_time_completes_by_itself(workdir, slurm
     job = prepare(workdir, 60, "set-resources:\n  stable: {nodes: 2, runtime: 1}\n")
     env = slurm | {"PYTHONPATH": str(workdir.path), "SLOW_UNLESS": str(workdir.path / "requeued")}
     with start_snakemake(workdir, env, job) as snakemake:
-        wait_until(lambda: snakemake.poll() is not None or "Restarts=1" in jobs_of(workdir, slurm)[0], 200)
+        wait_until(lambda: snakemake.poll() is not None or "Restarts=1" in "".join(jobs_of(workdir, slurm)), 200)
         reached = len(steps_logged(workdir))
         (workdir.path / "requeued").touch()
     assert snakemake.returncode == 0, (workdir.path / "snakemake.log").read_text()
@@ -127,12 +117,12 @@ def test_a_warning_requeues_and_a_cancellation_saves(workdir, slurm, nodes):
     with start_snakemake(workdir, slurm, job) as snakemake:
         try:
             wait_until(lambda: steps_logged(workdir), 200)
-            workdir.run("scancel", "--signal=USR1", "1", env=slurm)
+            workdir.run("scancel", "--signal=USR1", first_job_number(workdir, slurm), env=slurm)
             wait_until(lambda: "Restarts=1" in jobs_of(workdir, slurm)[0])
             warned_at = saved_step(workdir)
             wait_until(lambda: len(steps_logged(workdir)) > warned_at, 200)
         finally:
-            workdir.run("scancel", "1", env=slurm)
+            workdir.run("scancel", first_job_number(workdir, slurm), env=slurm)
         wait_until(lambda: "JobState=CANCELLED" in jobs_of(workdir, slurm)[0])
         snakemake.kill()
     assert saved_step(workdir) > warned_at
@@ -194,7 +184,7 @@ def test_a_search_that_outlasts_its_limit_carries_on_by_itself(workdir, slurm):
     inside = ["sbatch", "--wait", "--mem=1000", "--output=outer.log", "--wrap"]
     command = f"(sleep 20; ls -a results >marks) & snakemake --profile slurm {search.output}"
     workdir.run(*inside, command, env=env, timeout=300)
-    assert "@plmflow@1@0@" in Path("marks").read_text()
+    assert f"@plmflow@{first_job_number(workdir, slurm)}@0@" in Path("marks").read_text()
     _, record = jobs_of(workdir, slurm)
     assert "Restarts=1" in record and "JobState=COMPLETED" in record
     assert len(workdir.json(search.folder() / "hits.json")["files"]) == 4

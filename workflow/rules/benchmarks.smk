@@ -1,7 +1,7 @@
 # Benchmarks: each one's data is stored once, and any checkpoint is scored on it.
 
 SCORED = ["decay", "starting_weights", "benchmark_data"]
-BENCHMARKS = ["proteingym", "peer", "dgeb", "lineages"]
+BENCHMARKS = ["proteingym", "peer", "dgeb"]
 
 job("benchmark_data", reads=["validation_set"], writes="results/store/benchmarks/", connections=1)
 job("proteingym", reads=SCORED, writes="results/store/evaluations/")

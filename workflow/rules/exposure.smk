@@ -7,11 +7,12 @@ job("exposure_table", reads=["exposure_set", "exposure_tally"], writes="results/
 job("exposure_timeline", reads=["exposure_set", "exposure_search"], writes="results/exposure/timeline.json")
 
 # These relate a checkpoint's scores to what it could have been trained on.
-RELATED = ["exposure_set", "exposure_tally", "choose", "decay", "exposure_losses", *BENCHMARKS]
+SEEN = ["exposure_set", "exposure_tally", "choose"]
+SCORES = ["decay", "exposure_losses", *BENCHMARKS]
 
 job("exposure_losses", reads=["decay", "exposure_set", "temporal_set"], writes="results/store/exposure/")
-job("exposure_scores", reads=RELATED, writes="results/exposure/scores/{year}/{method}.json")
-job("exposure_jump", reads=RELATED, writes="results/exposure/jumps/{year}/{method}.json")
+job("exposure_scores", reads=[*SEEN, *SCORES], writes="results/exposure/scores/{year}/{method}.json")
+job("exposure_jump", reads=[*SEEN, "proteingym"], writes="results/exposure/jumps/{year}/{method}.json")
 
 # A year's temporal test set holds later proteins that had no relative by then.
 job("temporal_set", reads=["exposure_set", "exposure_search"], writes="results/store/exposure/")

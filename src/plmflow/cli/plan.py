@@ -5,11 +5,10 @@ from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Mapping
 
-from humanfriendly import format_size
-
 from plmflow.cli.flags import overrides_from
 from plmflow.cli.tables import print_aligned
 from plmflow.core import paths
+from plmflow.core.messages import format_bytes
 from plmflow.ledger.plan import Download
 from plmflow.ops.costs import Cost, Costs, seconds_along_longest_chain
 from plmflow.ops.profile import Profile, Request
@@ -53,7 +52,7 @@ def run(arguments: Namespace) -> None:
 
 def _row(name: str, jobs: int, cost: Cost) -> list[str]:
     hours = [seconds / 3600 for seconds in (cost.cpu_seconds, cost.gpu_seconds)]
-    sizes = [format_size(size) if size else "0" for size in (cost.download_bytes, cost.disk_bytes)]
+    sizes = [format_bytes(size) if size else "0" for size in (cost.download_bytes, cost.disk_bytes)]
     return [name, str(jobs), *sizes, *map(_figure, hours)]
 
 
@@ -76,7 +75,7 @@ def _cells(request: Request) -> list[str]:
     asked = request.resources
     names = [",".join(request.partitions) or "-", request.account or "-", request.qos or "-"]
     counts = [str(asked.nodes), f"{asked.gpu} {request.gpu_model}".strip(), str(asked.threads)]
-    return [*names, *counts, format_size(asked.mem_mb * 1e6), _duration(60 * asked.runtime)]
+    return [*names, *counts, format_bytes(asked.mem_mb * 1e6), _duration(60 * asked.runtime)]
 
 
 def _figure(value: float) -> str:

@@ -6,11 +6,10 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from humanfriendly import format_size
-
 from plmflow.cli.tables import print_table
 from plmflow.core import paths
 from plmflow.core.errors import InputError
+from plmflow.core.messages import format_bytes
 from plmflow.ops.activity import require_quiet
 from plmflow.ops.costs import Cost, Costs
 from plmflow.ops.damage import Repair, altered_results, carry_out, downloads_for, find_faults, jobs_to_redo
@@ -42,11 +41,11 @@ def run_gc(arguments: Namespace) -> None:
         if (garbage.kind != "run" or arguments.runs) and garbage.path.exists():
             _delete(garbage.path)
     log.info(
-        "%s of corpora and drafts: %s", format_size(cheap), "deleted" if arguments.delete else "--delete deletes them"
+        "%s of corpora and drafts: %s", format_bytes(cheap), "deleted" if arguments.delete else "--delete deletes them"
     )
     if runs:
         outcome = "deleted" if arguments.delete and arguments.runs else _BEFORE_DELETING_RUNS
-        log.info("%s of runs with other settings: %s", format_size(runs), outcome)
+        log.info("%s of runs with other settings: %s", format_bytes(runs), outcome)
 
 
 def _delete(path: Path) -> None:
@@ -95,4 +94,4 @@ def _cost(plan: Plan[Config], jobs: list[Job]) -> str:
     costs = Costs(plan, read_resources(), from_scratch=True)
     total = sum(map(costs.of, [*downloads_for(jobs), *jobs]), Cost())
     hours = f"{total.cpu_seconds / 3600:,.2f} CPU-hours, {total.gpu_seconds / 3600:,.2f} GPU-hours"
-    return f"{len(jobs)} jobs, {hours} and {format_size(total.download_bytes)} of downloads"
+    return f"{len(jobs)} jobs, {hours} and {format_bytes(total.download_bytes)} of downloads"

@@ -5,6 +5,8 @@ import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from humanfriendly import format_size
+
 ERROR_PREFIX = "plmflow: error: "
 WARNING_PREFIX = "plmflow: warning: "
 # A job's log has every attempt at it, each after such a line.
@@ -45,6 +47,10 @@ def last_attempt(lines: list[str]) -> list[str]:
 def log_file() -> Path | None:
     handlers = logging.getLogger("plmflow").handlers
     return next((Path(handler.baseFilename) for handler in handlers if isinstance(handler, logging.FileHandler)), None)
+
+
+def format_bytes(size: float) -> str:
+    return str(format_size(float(f"{size:.3g}")))
 
 
 class Progress:

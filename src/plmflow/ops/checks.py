@@ -14,11 +14,11 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 import requests
-from humanfriendly import format_size
 
 from plmflow.core import paths
 from plmflow.core.errors import InputError, PlmflowError
 from plmflow.core.locations import is_url, resolve
+from plmflow.core.messages import format_bytes
 from plmflow.homology.searcher import run_program
 from plmflow.leakage.plan import TrainHead
 from plmflow.ledger.plan import Download
@@ -123,7 +123,7 @@ def check_gpu(wanted: int) -> Iterator[Finding]:
 
 def check_disk(needed: float) -> Iterator[Finding]:
     free = shutil.disk_usage(Path()).free
-    detail = f"{format_size(free)} free, and about {format_size(needed)} needed; a quota is not seen"
+    detail = f"{format_bytes(free)} free, and about {format_bytes(needed)} needed; a quota is not seen"
     remedy = "Work on a larger disk, set 'sources.keep_archives: false', or run 'plmflow gc'."
     yield Finding("ok", "disk", detail) if needed < free else Finding("FAIL", "disk", detail, remedy)
 
@@ -191,7 +191,7 @@ def require_capacity(
         return
     free, lacks = shutil.disk_usage(Path()).free, []
     if total.disk_bytes > free:
-        lacks.append(f"needs about {format_size(total.disk_bytes)} of disk where {format_size(free)} is free")
+        lacks.append(f"needs about {format_bytes(total.disk_bytes)} of disk where {format_bytes(free)} is free")
     wanted = max(resources[job.rule].gpu for job in jobs)
     if is_local and wanted > (present := gpus_here()):
         lacks.append(
@@ -200,7 +200,7 @@ def require_capacity(
     if lacks:
         raise InputError(
             "this run",
-            f"it would download about {format_size(total.download_bytes)}, and {' and '.join(lacks)}",
+            f"it would download about {format_bytes(total.download_bytes)}, and {' and '.join(lacks)}",
             "Nothing was fetched. 'plmflow plan' shows the cost. "
             "'make demo' or 'plmflow init demo' is the same workflow at a laptop's size. "
             "On a cluster, add --profile slurm. To go on regardless, set 'check_capacity: false'.",

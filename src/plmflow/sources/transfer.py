@@ -12,13 +12,12 @@ from typing import TypeVar
 
 import requests
 import urllib3
-from humanfriendly import format_size
 
 from plmflow import __version__
 from plmflow.core.checksums import checksum_of
 from plmflow.core.errors import PlmflowError
 from plmflow.core.locations import is_url
-from plmflow.core.messages import Progress
+from plmflow.core.messages import Progress, format_bytes
 from plmflow.sources.config import SourcesConfig
 
 log = logging.getLogger(__name__)
@@ -133,7 +132,7 @@ class Client:
         with partial.open("ab" if start else "wb") as file:
             while block := response.raw.read1(1 << 20, decode_content=False):
                 file.write(block)
-                progress.update(file.tell(), format_size(file.tell()))
+                progress.update(file.tell(), format_bytes(file.tell()))
                 if file.tell() - checked_bytes >= _MIN_BYTES_PER_STALL_TIME:
                     checked_at, checked_bytes = time.monotonic(), file.tell()
                 elif time.monotonic() - checked_at > self._settings.stall_seconds:
@@ -179,6 +178,6 @@ def _require_space(path: Path, needed: int) -> None:
     if needed > free:
         raise PlmflowError(
             path.parent,
-            f"the download needs {format_size(needed)} more, and the disk has {format_size(free)} free",
+            f"the download needs {format_bytes(needed)} more, and the disk has {format_bytes(free)} free",
             "Free some space, or make resources/ a link to a larger disk.",
         )

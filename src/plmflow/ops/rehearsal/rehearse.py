@@ -8,11 +8,9 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from statistics import median
 
-from humanfriendly import format_size
-
 from plmflow.core.documents import Document, read_document, write_document
 from plmflow.core.locks import marked
-from plmflow.core.messages import WARNING_PREFIX
+from plmflow.core.messages import WARNING_PREFIX, format_bytes
 from plmflow.models.config import ModelConfig
 from plmflow.ops.checks import Finding, check_packages, gpus_here
 from plmflow.ops.cluster import NodeKind, check_slurm, seconds_to_save
@@ -153,9 +151,9 @@ def of_training(stage: Stage, measured: Measured, asked: Resources, seconds_to_s
     if measured.data_share > _NOTABLE_WAIT and facts["gpus"]:
         detail = f"{measured.data_share:.0%} of each step is spent waiting for the batch"
         yield Finding("note", "data", detail, f"Give '{TRAINING_RULE}' more threads.")
-    on_gpu = f"{format_size(measured.peak_gpu_bytes)} on a GPU, and " if measured.peak_gpu_bytes else ""
-    on_host = f"{format_size(measured.peak_host_bytes)} in a rank's process"
-    yield Finding("ok", "peak memory", f"{on_gpu}{on_host}; a node is asked for {format_size(asked.mem_mb * 1e6)}")
+    on_gpu = f"{format_bytes(measured.peak_gpu_bytes)} on a GPU, and " if measured.peak_gpu_bytes else ""
+    on_host = f"{format_bytes(measured.peak_host_bytes)} in a rank's process"
+    yield Finding("ok", "peak memory", f"{on_gpu}{on_host}; a node is asked for {format_bytes(asked.mem_mb * 1e6)}")
     yield _of_save(measured, seconds_to_save)
     yield _of_resuming(stage, measured)
     warnings = (line for line in stage.log(TRAINING_RULE).read_text().splitlines() if line.startswith(WARNING_PREFIX))
@@ -163,7 +161,7 @@ def of_training(stage: Stage, measured: Measured, asked: Resources, seconds_to_s
 
 
 def _of_save(measured: Measured, seconds_to_save: int | None) -> Finding:
-    detail = f"a save takes {measured.save_seconds:.2f} s for {format_size(measured.facts['state_bytes'])}"
+    detail = f"a save takes {measured.save_seconds:.2f} s for {format_bytes(measured.facts['state_bytes'])}"
     if seconds_to_save is None:
         return Finding("ok", "save", detail)
     detail += f"; Slurm leaves a pre-empted job {seconds_to_save} s"
@@ -186,9 +184,9 @@ def of_search(stage: Stage) -> Iterator[Finding]:
     facts = read_document(stage.output(SEARCH_RULE), "rehearsal")
     versions = ", ".join(f"{name} ({version})" for name, version in facts["versions"].items())
     yield Finding("ok", "search programs", f"each found a planted relative on {facts['host']}: {versions}")
-    detail = f"{format_size(facts['scratch_bytes'])} free in {facts['scratch']}"
+    detail = f"{format_bytes(facts['scratch_bytes'])} free in {facts['scratch']}"
     if facts["scratch_bytes"] >= _SCRATCH_BYTES:
         yield Finding("ok", "scratch", detail)
     else:
-        remedy = f"A search of UniRef needs {format_size(_SCRATCH_BYTES)}. Set tmpdir in the profile."
+        remedy = f"A search of UniRef needs {format_bytes(_SCRATCH_BYTES)}. Set tmpdir in the profile."
         yield Finding("note", "scratch", detail, remedy)
