@@ -1,7 +1,7 @@
 # For the Snakemake workflow catalog.
 usage:
   mandatory-flags:
-    desc: Install the plmflow package first, with its extra `train`. `plmflow plan` shows what a run will cost.
+    desc: Install the plmflow package with its extra `train`, and run `plmflow init` in place of snakedeploy.
     flags: ""
   software-stack-deployment:
     conda: true

@@ -81,5 +81,5 @@ def test_a_damaged_file_stops_training(tmp_path):
     contents = bytearray(path.read_bytes())
     contents[800] ^= 1
     path.write_bytes(contents)
-    with pytest.raises(PlmflowError, match="nothing is retrained"):
+    with pytest.raises(PlmflowError, match=rf"{path.name}: it is damaged.*verify --repair"):
         draw(corpus, 0, 1)

@@ -10,6 +10,7 @@ from pathlib import Path
 from plmflow.cli.flags import allocation_from
 from plmflow.cli.tables import print_table, write_rows
 from plmflow.core.atomic import replacing
+from plmflow.core.checksums import Damaged
 from plmflow.core.errors import InputError
 from plmflow.core.messages import Progress
 from plmflow.leakage.domains.annotator import Annotator, Reading
@@ -27,7 +28,10 @@ _PROBABILITIES = ["identifier", "family", "position", "residue", "probability"]
 def run(arguments: Namespace) -> None:
     _check_flags(arguments)
     device = claim_device(with_any_gpu(allocation_from(arguments)))
-    annotator = Annotator(arguments.head, device)
+    try:
+        annotator = Annotator(arguments.head, device)
+    except Damaged as error:
+        raise InputError(*error.args) from None
     wanted = {_family_number(text, annotator.families) for text in arguments.family}
     annotated = _annotate(annotator, arguments.fasta)
     # A file that cannot be read should leave no header behind.

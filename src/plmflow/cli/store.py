@@ -63,7 +63,7 @@ def run_verify(arguments: Namespace) -> None:
         require_quiet()
     plan = load_plan()
     repairs = [Repair.of(fault) for fault in [*find_faults(), *altered_results(plan)]]
-    rows = [(fix.fault.path, fix.fault.problem, "training again" if fix.retrains else "--repair") for fix in repairs]
+    rows = [(fix.fault.path, fix.fault.problem, "retraining" if fix.retrains else "a repair") for fix in repairs]
     print_table(["path", "problem", "mended by"], rows)
     if not repairs:
         log.info("every file is sound")
@@ -72,11 +72,7 @@ def run_verify(arguments: Namespace) -> None:
     kept = [repair for repair in repairs if repair not in chosen]
     redone = jobs_to_redo(plan, chosen)
     if chosen:
-        log.info(
-            "setting %d damaged files aside costs at most, once their work is needed again: %s",
-            len(chosen),
-            _cost(plan, redone),
-        )
+        log.info("--repair sets the damaged work aside. Making it again takes at most %s", _cost(plan, redone))
     if chosen and arguments.repair:
         log.info("done. They are in %s, which you may delete. Run snakemake again.", carry_out(chosen, redone))
     if kept:

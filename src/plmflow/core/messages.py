@@ -50,7 +50,7 @@ def log_file() -> Path | None:
 
 
 def format_bytes(size: float) -> str:
-    return str(format_size(float(f"{size:.3g}")))
+    return str(format_size(int(float(f"{size:.3g}"))))
 
 
 class Progress:
