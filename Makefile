@@ -2,10 +2,11 @@
 TORCH ?=
 PYTHON ?= python3
 DEMO_RESULT := results/copep/2024/replay.json
+PYTEST := .venv/bin/pytest --dist loadgroup --no-loadscope-reorder
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: install demo figures test test-long lint
+.PHONY: install demo figures test test-long test-all lint
 
 install:
 	@TORCH="$(TORCH)" PYTHON="$(PYTHON)" scripts/install-python.sh
@@ -24,13 +25,15 @@ figures: install
 
 test: install
 	@scripts/install-programs.sh tests
-	@# More workers than a small machine has cores: the Slurm tests mostly wait.
-	.venv/bin/pytest --numprocesses 4 --dist loadgroup --no-loadscope-reorder --durations 10 -m "not long"
+	$(PYTEST) --numprocesses 2 -m "not slow and not long"
 
 test-long: install
 	@scripts/install-programs.sh tests
-	.venv/bin/pytest --numprocesses 3 --dist loadgroup --durations 10 -m long
-	scripts/test-against-dgeb.sh
+	@# There are more workers than a small machine has cores, since the Slurm tests mostly wait.
+	$(PYTEST) --numprocesses 3 --durations 20 -m "slow or long"
+	scripts/test-with-extras.sh
+
+test-all: test test-long
 
 lint: install
 	.venv/bin/ruff check .

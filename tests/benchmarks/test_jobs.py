@@ -14,6 +14,8 @@ from support.benchmarks import evaluated, simulated
 from support.data import protein
 from support.workdir import TINY, build, current_plan
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["proteingym", "peer", "dgeb", "lineages"]
 RESULT = "results/copep/2021/continual.json"
 

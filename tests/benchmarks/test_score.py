@@ -85,7 +85,7 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_scores(saved, score):
         ("mutant\nK2*\n", "line 2: 'K2*' is not a list of substitutions"),
         ("mutant\nK2J\n", "line 2: the model has no token for J"),
         ("mutant,x\nK2A,A5G,1\n", "line 2: a value lies under no column name"),
-        ('mutant,x\nK2A,"open\nV3W,1\n', "line 2: it is not CSV"),
+        ('mutant,x\nK2A,"open\nV3W,1\n', "line 2: it is not a table"),
         ("mutant,x\n,1\n", "line 2: 'mutant' is empty"),
         ("mutant,Mutant\nK2A,V3W\n", "appears twice"),
         ("variant\nK2A\n", "no header line"),

@@ -5,6 +5,8 @@ import pytest
 from support.data import fasta, mutate, protein, read_pairs
 from support.workdir import plmflow
 
+pytestmark = pytest.mark.slow
+
 RECORDS = [
     (f"f{family}.{member}", mutate(protein(family), 4 + 8 * member, member))
     for family in range(20)

@@ -3,6 +3,8 @@
 import csv
 import io
 
+import pytest
+
 from support.data import fasta, mutate, protein
 from support.workdir import build, plmflow
 
@@ -33,6 +35,7 @@ def test_programs_get_identifiers_unchanged_and_people_get_text(workdir, capfd):
     assert "'=SUM(A1)" in cells(plmflow(capfd, "history", "=SUM(A1)").out)[1]
 
 
+@pytest.mark.slow
 def test_the_tables_of_a_split_and_an_audit_read_back_whole(workdir, capfd):
     family = [(f"{name}{of} =about", mutate(protein(name), 5, of)) for name in NAMES for of in range(3)]
     (workdir.path / "in.fasta").write_text(

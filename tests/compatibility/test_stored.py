@@ -20,6 +20,7 @@ def test_this_version_has_one():
 
 
 @pytest.mark.parametrize("archive", STORED, ids=lambda archive: archive.name)
+@pytest.mark.slow
 def test_snakemake_finds_nothing_to_do_and_a_new_release_retrains_nothing(archive, tmp_path):
     with tarfile.open(archive) as tar:
         extract(tar, tmp_path)

@@ -40,6 +40,7 @@ def only_copies(monkeypatch):
 
 
 @pytest.mark.parametrize("identity", ["record", "sequence"])
+@pytest.mark.slow
 def test_what_a_method_could_draw_is_what_its_corpora_hold(workdir, only_copies, identity):
     rng, proteins = random.Random(identity), [protein(index, 30) for index in range(60)]
     history = {

@@ -16,7 +16,7 @@ from plmflow.homology.mmseqs import Mmseqs
 from support.data import RESIDUES, fasta, protein
 from support.workdir import Workdir, build, current_plan, plmflow, with_needs
 
-pytestmark = pytest.mark.xdist_group("planted relatives")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("planted relatives")]
 
 LENGTH = 200
 NAMES = ["ladder", "returning", "renamed", "fragment", "domain", "edge", "leak", "alone"]

@@ -30,14 +30,13 @@ DIRECT_SEARCH = [
 
 @pytest.fixture(scope="module")
 def walk(tmp_path_factory):
-    """The page's first block, word for word, from a folder beside `shared`."""
+    """The page's first block, word for word, from a folder that holds the history."""
     root = tmp_path_factory.mktemp("walk")
-    (root / "shared").symlink_to(shared("history").parents[1])
-    (root / "checkout").mkdir()
+    (root / "history").symlink_to(shared("history"))
     commands = re.search(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)[1].replace("\\\n", "")
     assert len(commands.splitlines()) == 3
     study = Workdir(root / "study")
-    study.messages = Workdir(root / "checkout").run("bash", "-ec", commands, timeout=1800).stderr
+    study.messages = Workdir(root).run("bash", "-ec", commands, timeout=1800).stderr
     return study
 
 

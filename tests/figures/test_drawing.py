@@ -133,6 +133,7 @@ SIZES = {
 
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize("drawing", made_up(*SIZES["least"]))
+@pytest.mark.slow
 def test_all_text_can_be_read(tmp_path, drawing, size):
     years, methods = SIZES[size]
     table = table_of(tmp_path, made_up(years, methods)[drawing])

@@ -69,6 +69,7 @@ def test_an_unknown_identifier_in_a_hit_is_fatal(tmp_path):
             list(read_hits(tmp_path / "hits", 1, 1))
 
 
+@pytest.mark.slow
 def test_on_real_proteins_the_screened_cascade_finds_all_that_stock_programs_do(tmp_path):
     proteins = [
         sequence for _, sequence in read_pairs(shared("proteins/uniprot_20k.fasta.xz")) if 60 < len(sequence) < 200
@@ -92,6 +93,7 @@ def test_on_real_proteins_the_screened_cascade_finds_all_that_stock_programs_do(
     assert len(found) < 1.2 * len(stock)
 
 
+@pytest.mark.slow
 def test_a_weak_match_that_phmmer_adds_up_over_repeats_is_not_screened_out():
     unit = protein("unit", 76)
     # Each has a short piece of the unit, of which some are too weak for Smith-Waterman to pass on.
@@ -104,6 +106,7 @@ def test_a_weak_match_that_phmmer_adds_up_over_repeats_is_not_screened_out():
     assert significant <= set(Cascade(settings, ONE).links(repeated, pa.array(others))["target"].to_pylist())
 
 
+@pytest.mark.slow
 def test_mmseqs_copes_with_nothing_but_peptides():
     peptides = [protein(seed, 7) for seed in range(3)]
     assert evalues(Mmseqs(0.01, Z), [protein(9)], peptides) == {}

@@ -79,6 +79,7 @@ def test_a_coverage_threshold_spares_partial_matches(hits):
     assert spared == {"fragment", "inside a longer protein", "inside a giant"}
 
 
+@pytest.mark.slow
 def test_a_killed_search_resumes_at_its_shard_with_the_same_outcome(hits, tmp_path):
     searched = []
 

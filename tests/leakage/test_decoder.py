@@ -53,6 +53,7 @@ SEEN = [[Domain(0, 1, 12), Domain(2, 4, 8)], [Domain(1, 1, 4), Domain(1, 5, 9), 
 
 
 @pytest.mark.parametrize("seed", range(30))
+@pytest.mark.slow
 def test_posteriors_and_path_equal_enumeration(seed):
     rng = np.random.default_rng(seed)
     kept = np.sort(rng.choice(4, rng.integers(1, 4), replace=False))
@@ -111,6 +112,7 @@ def planted(length, domains, families=6, seed=0, wrong=0.1):
     ids=["nested", "two inserts", "nested twice", "touching repeats", "at both ends"],
 )
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_planted_domains_are_recovered(domains, seed):
     calls = decode(*planted(200, domains, seed=seed), transitions_of([70, 40, 40, 40, 40, 40], [domains]))
     assert [(call.domain, call.status) for call in calls] == [(domain, "full") for domain in domains]

@@ -36,6 +36,8 @@ from support.data import fasta, protein, read_pairs
 from support.runs import metrics_of
 from support.workdir import Workdir, build, current_plan, plmflow
 
+pytestmark = pytest.mark.slow
+
 SPLIT = {"source": "pfam/pfamseq.gz", "method": "sequences", "valid": 30, "test": 30}
 LEAKAGE = {
     "split": "pfamseq",

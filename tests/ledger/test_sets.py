@@ -61,6 +61,7 @@ def digest_of_first(pair):
 @pytest.mark.parametrize("identity", ["record", "sequence"])
 @settings(max_examples=12)
 @given(st.lists(layers, min_size=1, max_size=5), layers)
+@pytest.mark.slow
 def test_every_set_agrees_with_brute_force(identity, multiplicity, releases, dataset):
     options = LedgerConfig(identity=identity, multiplicity=multiplicity)
     oracle = Oracle([pairs for pairs, _ in releases], identity, multiplicity)
@@ -94,6 +95,7 @@ def test_threads_runs_and_the_papers_partition_count_change_nothing(tmp_path, mo
         assert sorted(rows_of(forget.records(connection))) == Oracle(releases).rows("forget", 1)
 
 
+@pytest.mark.slow
 def test_the_real_yeast_history(tmp_path):
     with tarfile.open(shared("history_yeast.tar.xz")) as archive:
         extract(archive, tmp_path / "yeast")

@@ -9,7 +9,7 @@ from plmflow.corpus.stream import CorpusStream
 from support.data import mutate, protein
 from support.workdir import Workdir, build
 
-pytestmark = pytest.mark.xdist_group("draws")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("draws")]
 
 VALIDATION = protein("validation")
 SEQUENCES = {name: protein(name) for name in ("kept", "gone", "back", "second", "third", "moved")}

@@ -106,6 +106,7 @@ def test_on_one_rank(tmp_path, corpora, expected, method, zero_stage):
     torch.testing.assert_close(found, expected[method], atol=5e-6, rtol=0)
 
 
+@pytest.mark.slow
 def test_on_two_ranks(tmp_path, corpora, expected):
     command = [sys.executable, "-m", "support.methods", "be_one_of_two_ranks", tmp_path]
     ranks = [subprocess.Popen([*command, number], cwd=CHECKOUT / "tests", env=os.environ) for number in "01"]

@@ -23,7 +23,7 @@ from support.data import CHECKOUT, fasta, protein
 from support.methods import EXAMPLES
 from support.workdir import Workdir, build, current_plan, with_needs
 
-pytestmark = pytest.mark.xdist_group("methods")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("methods")]
 
 EIGHT = "continual replay shrink_perturb hare_tortoise gradient_ascent random_labels single_year joint".split()  # noqa: SIM905
 # Each release drops four records and gains eight; the first two come back in the third.

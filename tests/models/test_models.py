@@ -75,6 +75,7 @@ def test_saved_amplify_computes_the_same_packed_as_the_reference_does_on_each_pr
 
 
 @pytest.mark.parametrize("name", ["chandar-lab/AMPLIFY_120M", "chandar-lab/copep-checkpoints/continual/task_9"])
+@pytest.mark.slow
 def test_published_amplify_knows_ubiquitin(name):
     model = load_checkpoint(from_hub(name))
     tokens = torch.tensor([3, *model.alphabet.by_byte[list(UBIQUITIN.encode())], 4])
@@ -84,6 +85,7 @@ def test_published_amplify_knows_ubiquitin(name):
 
 
 @pytest.mark.parametrize("name", ["facebook/esm2_t6_8M_UR50D", "facebook/esm2_t12_35M_UR50D"])
+@pytest.mark.slow
 def test_published_esm2_matches_transformers_alone_and_packed(name):
     from_hub(name)
     theirs, tokenizer = (

@@ -17,6 +17,8 @@ from support.data import protein
 from support.slurm import first_job_number, wait_until
 from support.workdir import build, current_plan
 
+pytestmark = pytest.mark.slow
+
 # Every Python process that starts reads this. BAD_LOCKS says how locks misbehave, and NODE names another machine.
 SITE = """
 import errno, fcntl, os, socket, struct, sys, time

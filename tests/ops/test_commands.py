@@ -24,7 +24,7 @@ from plmflow.training.run import Run
 from support.data import protein
 from support.workdir import Workdir, build, current_plan, plmflow
 
-pytestmark = pytest.mark.xdist_group("ops")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ops")]
 
 RESULT = "results/copep/2/replay.json"
 CPU_ONLY = "default: {gpu: 0}\n"

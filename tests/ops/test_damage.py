@@ -28,7 +28,7 @@ from support.damage import damages, rewritten
 from support.studies import RESULT, SUMMARY, built, new_study
 from support.workdir import build, current_plan, plmflow, with_needs
 
-pytestmark = pytest.mark.xdist_group("damage")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("damage")]
 
 
 @pytest.fixture(scope="module")

@@ -181,7 +181,7 @@ def test_a_file_too_large_for_the_disk_is_not_begun(server, tmp_path, monkeypatc
     server.publish(ARCHIVE, CONTENTS, "2020_06")
     usage = shutil.disk_usage(tmp_path)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=1000))
-    with pytest.raises(PlmflowError, match="needs 400 kB more, and the disk has 1 kB free"):
+    with pytest.raises(PlmflowError, match="needs 400 KB more, and the disk has 1 KB free"):
         fetch(server, tmp_path)
     assert (tmp_path / "got" / f"{NAME}.partial").stat().st_size == 0
 

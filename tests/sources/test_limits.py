@@ -25,7 +25,7 @@ CHILD = """
 import json, resource, sys
 from pathlib import Path
 from plmflow.core.errors import InputError
-from plmflow.core.releases import read_releases
+from plmflow.sources.releases import read_releases
 from plmflow.core.settings import SettingsFile
 from plmflow.sources.reader import SourceReader
 
@@ -146,6 +146,6 @@ def test_an_entry_may_be_longer_than_a_chunk_but_not_endless(tmp_path, monkeypat
     members = "".join(f'<member id="{"é" * rng.randrange(9)}"/>' for _ in range(300))
     (tmp_path / "f").write_text(XML.replace("</entry>", f"{members}</entry>", 1))
     assert read_pairs(tmp_path / "f", threads=threads) == RECORDS
-    monkeypatch.setattr(uniref_xml, "MAX_ENTRY_BYTES", 3000)
+    monkeypatch.setattr("plmflow.sources.uniref_xml.MAX_ENTRY_BYTES", 3000)
     with pytest.raises(InputError, match="an entry runs on"):
         read_pairs(tmp_path / "f", threads=threads)

@@ -110,6 +110,7 @@ def test_a_fusion_never_bridges_two_sets(tmp_path, method):
 
 
 @pytest.mark.parametrize("method", ["components", "sequences"])
+@pytest.mark.slow
 def test_order_threads_and_shards_change_nothing(tmp_path, method):
     # From close relatives to ones that no program finds, so that some are borderline.
     records = [record for index in range(12) for record in family(f"f{index}", 5, changes=35 + 2 * index)]

@@ -21,7 +21,7 @@ from support.runs import MODEL, TRAINING
 from support.workdir import build
 
 EXAMPLES = dict(
-    re.findall(r"^`(\w+)\.py`.*?```python\n(.*?)```", (CHECKOUT / "docs/methods.md").read_text(), re.S | re.M)
+    re.findall(r"^This `(\w+)\.py`.*?```python\n(.*?)```", (CHECKOUT / "docs/methods.md").read_text(), re.S | re.M)
 )
 
 ANCHORED = """

@@ -25,6 +25,8 @@ from support.data import protein
 from support.runs import assert_equal_to_the_plain_loop, make_terms, metrics_of, two_tasks
 from support.slurm import wait_until
 
+pytestmark = pytest.mark.slow
+
 TWO_RANKS = Allocation(threads=2, cpu_ranks=2)
 
 # Imports once, then trains in a child for each line of input, so that a restart takes no time.

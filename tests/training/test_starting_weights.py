@@ -1,5 +1,6 @@
 import json
 
+import pytest
 import torch
 
 from plmflow.models.checkpoint import build_model, load_checkpoint, save_checkpoint
@@ -11,6 +12,7 @@ from support.workdir import build, current_plan
 RESULT = "results/copep/2/continual.json"
 
 
+@pytest.mark.slow
 def test_a_study_starts_from_any_checkpoint_and_validates_as_it_trains(workdir):
     def publish(seed):
         model = build_model(ModelConfig(architecture="esm2", layers=1, width=12, heads=2, intermediate_size=7))

@@ -75,6 +75,7 @@ def test_three_jobs_on_deepspeed_equal_one_plain_torch_loop(tmp_path, terms, cha
 @pytest.mark.parametrize(
     ("how", "zero_stage"), [("SIGTERM", 0), ("SIGUSR1", 1), ("crash", 2), ("crash while saving", 0)]
 )
+@pytest.mark.slow
 def test_a_run_stopped_at_every_step_ends_bit_for_bit_the_same(tmp_path, terms, monkeypatch, how, zero_stage):
     changes = {"zero_stage": zero_stage, "micro_batch_tokens": 30, "save_minutes": 15 if how.startswith("SIG") else 0}
     whole = two_tasks(tmp_path / "whole", terms, **changes)

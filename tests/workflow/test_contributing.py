@@ -16,7 +16,7 @@ RECIPE = r"Save it as `([^`]+)`:\s+```python\n(.*?)```\s+Then register .*?`([^`]
 
 
 def test_a_benchmark_and_a_kind_of_job_each_take_one_file_and_one_line(tmp_path):
-    for folder in ("src", "workflow", "envs"):
+    for folder in ("src", "workflow", "envs", "config"):
         shutil.copytree(CHECKOUT / folder, tmp_path / "checkout" / folder)
     package = tmp_path / "checkout/src/plmflow"
     recipes = re.findall(RECIPE, (CHECKOUT / "CONTRIBUTING.md").read_text(), re.DOTALL)

@@ -16,7 +16,7 @@ from support.workdir import current_plan, plmflow
 RESULT = "results/copep/2024/replay.json"
 STORE = "results/store"
 
-pytestmark = pytest.mark.xdist_group("demo")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("demo")]
 
 
 @pytest.fixture

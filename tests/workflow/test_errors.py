@@ -9,6 +9,8 @@ from plmflow.corpus.plan import CorpusPlan
 from support.data import CHECKOUT, protein
 from support.workdir import Workdir, current_plan, with_needs
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def study(workdir):

@@ -16,6 +16,8 @@ from support.server import Server
 from support.slurm import wait_until
 from support.workdir import build, current_plan, plmflow
 
+pytestmark = pytest.mark.slow
+
 RELEASES = [[(f"p{index}", protein(index, 200)) for index in numbers] for numbers in (range(600), range(100, 2000))]
 SUMMARY = "results/ledger/2/summary.json"
 

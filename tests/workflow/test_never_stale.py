@@ -13,7 +13,7 @@ from support.data import fasta, protein
 from support.studies import RESULT, SUMMARY, built, kill_during, new_study
 from support.workdir import current_plan
 
-pytestmark = pytest.mark.xdist_group("never stale")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("never stale")]
 
 
 @pytest.fixture(scope="module")

@@ -18,6 +18,8 @@ from support.data import protein
 from support.slurm import first_job_number, jobs_of, wait_until
 from support.workdir import build, current_plan
 
+pytestmark = pytest.mark.slow
+
 
 def prepare(workdir, steps, site=""):
     """A study with all built but one training job, which is given."""

@@ -64,7 +64,8 @@ class Sheet:
                     raise InputError(row.place, "a value lies under no column name", remedy)
                 yield row
         except csv.Error as error:
-            raise InputError(f"{self.place}, line {number}", f"it is not CSV ({error})", "Check its quotes.") from None
+            cause = f"it is not a table ({error})"
+            raise InputError(f"{self.place}, line {number}", cause, "Check its quotes.") from None
 
     def _is_comment(self, cells: list[str]) -> bool:
         """Tell whether a row is a comment. In a column of the user's own, `#1` may be a row's name."""

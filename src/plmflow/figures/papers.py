@@ -55,11 +55,7 @@ def _data(plan: Plan[FigureSections], gallery: Gallery) -> None:
     name, model = next(iter(published.items()), ("continual", copep.runs(years[-1], "continual")[0]))
     maps = {"maps": [plan_maps(plan, "releases", {name: model}, ("release", "added", "forget"))]}
     of_maps = partial(gallery.figure, sources=maps, of_first_seed=not published)
-    of_maps(
-        "fig7",
-        "Embeddings of every release's sample.",
-        "history:release_map",
-    )
+    of_maps("fig7", "Embeddings of every release's sample.", "history:release_map")
     caption = "Embeddings of the records added and removed each year."
     of_maps("fig8", caption, "history:churn_map", obstacle=_unless_history(plan))
 

@@ -19,7 +19,6 @@ from plmflow.core import paths
 from plmflow.core.errors import InputError, PlmflowError
 from plmflow.core.locations import is_url, resolve
 from plmflow.core.messages import format_bytes
-from plmflow.homology.searcher import run_program
 from plmflow.leakage.plan import TrainHead
 from plmflow.ledger.plan import Download
 from plmflow.ops.costs import Cost, Costs
@@ -54,16 +53,15 @@ class Finding:
 
 
 def check_software() -> Iterator[Finding]:
+    # The import is here because planning needs no Arrow.
+    from plmflow.homology.searcher import run_program
+
     for name in ("plmflow", "snakemake", "snakemake-executor-plugin-slurm", "duckdb", "torch", "deepspeed"):
         try:
             yield Finding("ok", name, metadata.version(name))
         except metadata.PackageNotFoundError:
-            yield Finding(
-                "note",
-                name,
-                "not installed, so only the ledger and splits work",
-                "Install plmflow with its extra 'train'.",
-            )
+            remedy = "Install plmflow with its extra 'train'."
+            yield Finding("note", name, "not installed, so only the ledger and splits work", remedy)
     for program, flag in _PROGRAMS.items():
         try:
             version = run_program([program, flag]).strip().split("\n")[0].removeprefix(f"{program}: ")

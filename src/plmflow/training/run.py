@@ -7,16 +7,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from plmflow.core.allocation import Allocation
 from plmflow.core.checksums import checked, problem_of
 from plmflow.core.documents import Document, read_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
-from plmflow.corpus.manifest import Corpus
 from plmflow.methods.config import Objective
 from plmflow.training.config import TrainingConfig
 from plmflow.training.phase import Phase
+
+if TYPE_CHECKING:
+    from plmflow.corpus.manifest import Corpus
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +71,7 @@ NUMERICS_VERSION = 1
 
 @dataclass(frozen=True)
 class LossTerm:
-    corpus: Corpus
+    corpus: "Corpus"
     weight: float
     name: str = "data"
     index: int | None = None
