@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import snakemake_executor_plugin_slurm
 from snakemake.cli import get_profile_dir, parse_config
 from snakemake.dag import DAG
 from snakemake.exceptions import WorkflowError
@@ -204,8 +205,6 @@ def _constants(resources: Mapping[str, Any], keys: Iterable[str], rule: str) -> 
 
 def keep_when_submitting() -> None:
     """Keep these variables, which the plugin would drop where the user starts Snakemake inside a Slurm job."""
-    # The plugin imports pandas, which the commands need not wait for.
-    import snakemake_executor_plugin_slurm
 
     def drop_the_others() -> None:
         os.environ[SURROUNDING_JOB] = slurm_job_of_this_process()
