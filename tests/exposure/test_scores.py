@@ -1,6 +1,5 @@
 """From a history to stratified scores, the jump and the temporal test set, with a tiny model."""
 
-import json
 import math
 import os
 import shutil
@@ -11,6 +10,7 @@ import pytest
 
 from plmflow.benchmarks.evaluation import held_out_proteins
 from plmflow.benchmarks.plan import data_of
+from plmflow.core.documents import read_document, write_document
 from plmflow.homology.mmseqs import Mmseqs
 
 from support.benchmarks import evaluated, simulated
@@ -116,11 +116,11 @@ def test_a_jump_planted_in_the_stored_scores_is_reported(built, study, planted, 
     assays = [assay.task for assay in built.held_out["proteingym"]]
     for year, (evaluation,) in enumerate(current_plan().job_for(JUMP).evaluations):
         path = evaluation.folder() / "scores.json"
-        document = json.loads(path.read_text())
+        document = read_document(path, "benchmark")
         for index, name in enumerate(assays):
             change = 0.05 + 0.02 * math.sin(index % 5) + planted * (index >= 5)
             document["block"]["assays"][name]["spearman"] = index / 20 + year * change
-        path.write_text(json.dumps(document))
+        write_document(path, "benchmark", document)
     build(JUMP)
     result = study.json(JUMP)
     assert (result["verdict"], result["difference"]) == (verdict, pytest.approx(planted))

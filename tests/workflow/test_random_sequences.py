@@ -27,8 +27,9 @@ def fresh(tmp_path_factory):
 
     def of(years, choices):
         if (key := (years, *choices.values())) not in known:
-            sections = {name: {EDITS[name][0]: value} for name, value in choices.items()}
-            known[key] = built(new_study(tmp_path_factory.mktemp("fresh"), years, **sections), *targets_of(years))
+            study = new_study(tmp_path_factory.mktemp("fresh"), years)
+            study.configure(**{name: {EDITS[name][0]: value} for name, value in choices.items()})
+            known[key] = built(study, *targets_of(years))
         return known[key]
 
     return of
