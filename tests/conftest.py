@@ -35,7 +35,7 @@ def pytest_collection_modifyitems(items):
 
     def turn(item):
         group = next((mark.args[0] for mark in item.iter_markers("xdist_group")), None)
-        return group != "slurm", group not in ("demo", "figures"), group is None, item.path.parent.name != "workflow"
+        return group != "slurm", group != "demo", not item.get_closest_marker("long"), group is None
 
     items.sort(key=turn)
 

@@ -46,12 +46,17 @@ def built(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(demo.path)
         plan = current_plan()
-        # In this process, which spares each of a hundred jobs its start. Snakemake then makes every target.
-        for job in still_needed(plan, listed_jobs(plan)):
-            if not isinstance(job, Target) and not job.output.exists():
+        needed = still_needed(plan, listed_jobs(plan))
+        assert demo.planned("figures") == sorted(map(plan.describe, needed))
+        # Running them in this process spares each job its start. Snakemake then makes one target of each rule again.
+        for job in needed:
+            if not job.output.exists():
                 build(job)
         del os.environ["PLMFLOW_STUDY"]
-    demo.snakemake("figures", timeout=1800)
+    again = {(job.rule, job.output.parts[1]): job.output for job in needed if isinstance(job, Target)}.values()
+    for path in again:
+        (demo.path / path).unlink()
+    demo.snakemake("figures", *again, timeout=1800)
     return demo
 
 

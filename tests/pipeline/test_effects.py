@@ -46,7 +46,7 @@ ALONG_WITH = {
 EXEMPT = {"releases", "leakage.training.schedule"}
 
 # These divide work among jobs, whose keys hold them. Later jobs start again, and find their work by its contents.
-DIVIDING = {"splits.s.shard_residues", "leakage.jobs"}
+DIVIDING = {"splits.s.shard_residues", "splits.s.jobs", "leakage.jobs"}
 
 
 def fields_of(model, prefix=()):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import site
 import sys
 from pathlib import Path
@@ -19,7 +20,7 @@ def new_environment(folder):
     return {"PATH": os.pathsep.join([str(folder / "bin"), os.environ["PATH"]]), "PYTHONPATH": ""}
 
 
-def test_the_guide_runs_from_the_installed_wheel(tmp_path):
+def test_the_guide_runs_from_the_installed_wheel(tmp_path, finished_demo):
     outside, env = Workdir(tmp_path), new_environment(tmp_path / "env")
     Workdir(CHECKOUT).run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path)
     outside.run("pip", "install", "--no-deps", next(tmp_path.glob("*.whl")), env=env)
@@ -32,6 +33,9 @@ def test_the_guide_runs_from_the_installed_wheel(tmp_path):
     assert Path(bundle.strip()) == packages / "plmflow/bundle"
     assert os.access(packages / "plmflow/pipeline/bin/srun", os.X_OK)
 
+    # Every job of the first four years still runs, but finds its training and its scores stored. Later ones do not.
+    for folder in ("runs", "evaluations"):
+        shutil.copytree(finished_demo.path / "results/store" / folder, tmp_path / "my study/results/store" / folder)
     script = "".join(re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/guide.md").read_text(), re.DOTALL))
     outside.run("bash", "-euo", "pipefail", "-c", script, env=env, timeout=1800)
     study = Workdir(tmp_path / "my study")
