@@ -317,7 +317,7 @@ def test_a_head_stopped_at_every_step_ends_bit_for_bit_the_same(study, tmp_path,
     # An undisturbed run keeps its first epoch's embeddings. A resumed one has to compute them again, and counts that.
     kept, computed = ([row.pop("flops") for row in of_run] for of_run in rows)
     epoch = len(kept) // 2
-    assert all(flops in (kept[step], kept[step % epoch]) for step, flops in enumerate(computed))
-    assert sum(kept) < sum(computed)
+    assert all(flops in (kept[step], *kept[:epoch]) for step, flops in enumerate(computed))
+    assert computed[:epoch] == kept[:epoch] and sum(kept) < sum(computed)
     assert stops >= 2 and rows[0] == rows[1]
     assert len({(run.folder / "head.safetensors").read_bytes() for run in (whole, stopped)}) == 1
