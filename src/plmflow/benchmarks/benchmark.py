@@ -41,7 +41,7 @@ class BenchmarkConfig(Settings):
 
 class FastBenchmarkConfig(BenchmarkConfig):
     precision: Deciding[Precision] = "fp32"
-    """The precision of scoring. `bf16` is 4 to 6 times as fast on a GPU, and can move a score's third decimal."""
+    """The precision of scoring. `bf16` is faster on a GPU, and can move a score in its third decimal."""
 
     def computed_in(self) -> Precision:
         return self.precision

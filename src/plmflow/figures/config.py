@@ -30,7 +30,7 @@ class FiguresConfig(Settings):
     embedded: Deciding[int] = Field(default=2000, ge=10)
     """How many records of each release, and of what it added and removed, are embedded."""
     precision: Deciding[Precision] = "fp32"
-    """The precision of those embeddings. `bf16` is 4 to 6 times as fast on a GPU."""
+    """The precision of those embeddings. `bf16` is faster on a GPU."""
     pairs: Deciding[PositiveInt] = 100_000
     """How many pairs of validation proteins are aligned."""
     seed: Deciding[NonNegativeInt] = 0

@@ -47,13 +47,13 @@ class LeakageTraining(TrainingConfig):
     warmup_steps: Deciding[NonNegativeInt] = 2500
     """The number of steps of linear warm-up."""
     decay_steps: Deciding[PositiveInt] = 1
-    """How many of the last steps are a job of their own. It has no effect on a cosine schedule."""
+    """The rule `decay` takes this many of the last steps. The learning rate follows the cosine all the same."""
     schedule: Deciding[Literal["cosine"]] = "cosine"
-    """The schedule. Only with this one does a longer run's snapshot equal a shorter run."""
+    """The schedule. With `cosine`, a snapshot at step N equals a whole run of N steps, which the control needs."""
     cosine_steps: Deciding[PositiveInt | None] = 100_000
     """The step at which the cosine ends. The rate is constant from there."""
     batch_tokens: Deciding[PositiveInt | None] = None
-    """A batch has as many sequences as hold this many tokens on average: 1,100,000 unless `batch_size` is set."""
+    """The mean tokens in a batch. If you set neither this nor `batch_size`, batches have 1,100,000 tokens."""
     learning_rate: Deciding[PositiveFloat] = 4e-4
     """The peak learning rate."""
     clip_norm: Deciding[float] = Field(default=0.5, ge=0)
@@ -117,7 +117,7 @@ class LeakageConfig(Settings):
     control: Deciding[str] = ""
     """The name, under `datasets`, of the UniRef50 release that the condition `ur50` trains on."""
     control_steps: Deciding[PositiveInt] = 350_000
-    """The control trains on to this step, if that is after `training.steps`."""
+    """The control trains on to this step, if that is after `leakage.training.steps`."""
     reference: Deciding[str] = ""
     """A published checkpoint's hub name or folder, for the condition `reference`."""
     model: LeakageModel = Field(default_factory=LeakageModel)
