@@ -24,6 +24,8 @@ PAGES = {
     "ledger": "ledger.md#the-sets",
     "validation": "training.md#validation",
     "decontamination": "ledger.md#decontamination",
+    "data": "data.md",
+    "from_year": "data.md#changes-from-a-year-on",
     "splits": "splits.md",
     "model": "training.md#models",
     "training": "training.md",
@@ -35,8 +37,8 @@ PAGES = {
     "exposure": "exposure.md",
     "figures": "figures.md",
 }
-# A validation set only inherits the key `release`, and the larger model has the keys of `model`.
-LEFT_OUT = ("validation.release", "intersections.large_model.")
+# A validation set only inherits the key `release`, and the others repeat keys that are listed elsewhere.
+LEFT_OUT = ("validation.release", "intersections.large_model.", "datasets.NAME.columns.")
 SCHEMA = config_schema()
 
 Field = dict[str, Any]

@@ -7,6 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from plmflow.benchmarks.config import BENCHMARKS
 from plmflow.benchmarks.plan import data_of
 from plmflow.copep.plan import CopepPlan
 from plmflow.core import paths
@@ -22,6 +23,7 @@ from plmflow.pipeline.plan import Plan
 from plmflow.pipeline.study import FROZEN_STUDY, Study, recall, signature_of
 from plmflow.sources.config import Source
 from plmflow.sources.releases import Release, read_releases
+from plmflow.training.recipe import recipes_of
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,7 @@ log = logging.getLogger(__name__)
 _PLANNERS = (
     "plmflow.ledger.plan:LedgerPlan",
     "plmflow.corpus.plan:CorpusPlan",
+    "plmflow.exposure.plan:plan_exclusions",
     "plmflow.copep.plan:CopepPlan",
     "plmflow.splits.plan:SplitPlan",
     "plmflow.leakage.plan:plan_leakage",
@@ -110,6 +113,12 @@ def _check_names(study: Study[Config], file: SettingsFile) -> None:
     for name in (name for name in config.figures.colours if name not in drawn):
         place = file.place_of(("figures", "colours", name))
         raise InputError(place, f"there is no method or condition '{name}'", suggest(name, drawn))
+    recipes_of(config, years, file)
+    test_sets = [*BENCHMARKS, *config.exposure.test_sets]
+    for name in config.decontamination.against:
+        if name not in ("validation", *test_sets) and not {".", "/"} & set(name) and not Path(name).exists():
+            place = file.place_of(("decontamination", "against"))
+            raise InputError(place, f"there is no benchmark, test set or file '{name}'", suggest(name, test_sets))
     for name in config.datasets.keys() & years:
         raise InputError(file.place_of(("datasets", name)), "a year has this name too", "Rename the dataset.")
 
@@ -119,7 +128,9 @@ def _local_paths(study: Study[Config]) -> list[str]:
     config = study.config
     own_tests = [Source(source=split.test_set) for split in config.splits.values() if split.test_set]
     sources = [*study.releases, *config.datasets.values(), *config.splits.values(), *own_tests, config.validation]
-    typed = [*config.benchmarks.local_paths(), *config.leakage.local_paths(), *config.exposure.local_paths()]
+    typed = [*config.benchmarks.local_paths(), *config.leakage.local_paths(), *config.own_test_paths()]
+    recipes = recipes_of(config, [release.year for release in study.releases]).values()
+    typed += filter(None, [config.data.taxonomy, *(recipe.data.taxonomy for recipe in recipes)])
     typed += filter(None, [config.figures.style])
     checkpoints = [config.model.start_from, config.intersections.large_model.start_from, *config.references.values()]
     return [

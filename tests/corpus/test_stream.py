@@ -21,7 +21,7 @@ def small_blocks(monkeypatch):
     """So that a few hundred rows span several windows and files."""
     for module in (manifest, stream):
         monkeypatch.setattr(module, "BLOCK_ROWS", 7)
-        monkeypatch.setattr(module, "BLOCKS_PER_FILE", 4)
+    monkeypatch.setattr(manifest, "BLOCKS_PER_FILE", 4)
 
 
 def draw(corpus, first, count, seed=0):

@@ -11,8 +11,10 @@ import pytest
 from plmflow.copep.plan import CopepPlan
 from plmflow.core.allocation import Allocation
 from plmflow.core.arrow import HITS
+from plmflow.exposure.draws import draws_behind
 from plmflow.exposure.queries import QuerySet
-from plmflow.exposure.relatives import Relatives, draws_behind, tally_once
+from plmflow.exposure.relatives import Relatives
+from plmflow.exposure.tally import tally_once
 from plmflow.homology.mmseqs import Mmseqs
 from plmflow.ledger.database import connect
 from plmflow.ledger.layer import Layer

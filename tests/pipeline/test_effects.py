@@ -24,6 +24,7 @@ BASE = {
     "intersections": {"years": ["d", "1"], "large_pair": ["d", "1"]},
     "training": {"steps": 40, "warmup_steps": 4, "decay_steps": 4},
     "methods": {"continual": None},
+    "from_year": {"2": {}},
     "benchmarks": {"enabled": ["lineages"]},
 }
 # Another valid value, where the field's type does not suggest one.
@@ -33,12 +34,15 @@ OTHER = {
     "split": "t", "control": "e", "width": 2400, "heads": 5, "colours": {"replay": "001122"},
     "references": {"r": "a/b"}, "methods": {"replay": {"weight": 0.5}}, "test_sets": {"mine": "1.fasta"},
     "mirrors": ["here"], "trackers": ["wandb"], "unlearn_mass_removals": ["2"], "compile": True, "cosine_steps": 3000,
-    "zero_stage": 2,
+    "zero_stage": 2, "against": ["1.fasta"], "taxa": [2], "exclude_taxa": [2], "balance": 0.5, "mix": {"d": 0.5},
+    "max_ambiguous": 0.5, "taxonomy": "config",
 }  # fmt: skip
+YEARLY = {"training": {"steps": 50}, "model": {"max_length": 99}, "data": {"min_length": 9}}
 # These act only beside another setting.
 ALONG_WITH = {
     "training.cosine_steps": {"schedule": "cosine"},
     "training.final_fraction": {"schedule": "cosine"},
+    "data.taxonomy": {"taxa": [2]},
     "leakage.model.size": {"architecture": "amplify"},
     "leakage.training.batch_size": {"batch_size": 8},
 }
@@ -54,7 +58,7 @@ def fields_of(model, prefix=()):
         kind = field.annotation
         inner = get_args(kind)[1] if get_origin(kind) is dict else kind
         if isinstance(inner, type) and issubclass(inner, Settings):
-            example = {"datasets": "d", "splits": "s", "conditions": "c"}.get(name)
+            example = {"datasets": "d", "splits": "s", "conditions": "c", "from_year": "2"}.get(name)
             yield from fields_of(inner, (*prefix, name, *filter(None, [example])))
         else:
             yield (*prefix, name), field
@@ -67,6 +71,8 @@ def other_value(name, field, value):
         return next(choice for choice in get_args(field.annotation) if choice != value)
     if name == "size":
         return "120M" if value == "350M" else "350M"
+    if name in YEARLY and isinstance(value, dict):
+        return YEARLY[name]
     if name in OTHER:
         return OTHER[name]
     if isinstance(value, bool):

@@ -65,15 +65,14 @@ def make_corpora(folder):
 def runs_of(root, method_config, corpora, **changes):
     """Two steps of a first task, then two of a second and one of its decay."""
     training, runs = TRAINING.model_copy(update={"steps": 3, "decay_steps": 1, **changes}), []
-    for kind, task in (("stable", 0), ("stable", 1), ("decay", 1)):
-        objective = Objective(method_config, is_first=task == 0)
+    first = Phase("stable", 0, 3, MODEL, training)
+    for phase in (first, second := first.followed_by(MODEL, training), second.decay):
+        objective = Objective(method_config, is_first=phase is first)
         terms = [
             LossTerm(corpora[t.draws_from], t.weight, t.draws_from, i) for i, (_, t) in enumerate(objective.terms())
         ]
         parent = runs[-1].folder if runs else None
-        runs.append(
-            Run(root, Phase(kind, task, 3, MODEL, training), [t for t in terms if t.weight], parent, None, objective)
-        )
+        runs.append(Run(root, phase, [t for t in terms if t.weight], parent, None, objective))
     return runs
 
 

@@ -43,8 +43,8 @@ def make_terms(folder):
 def two_tasks(root, terms, **changes):
     training = TRAINING.model_copy(update=changes)
     first = Run(root, Phase("stable", 0, 3, MODEL, training), terms[:1])
-    second = Run(root, Phase("stable", 1, 3, MODEL, training), terms, first.folder)
-    return first, second, Run(root, Phase("decay", 1, 3, MODEL, training), terms, second.folder)
+    second = Run(root, first.phase.followed_by(MODEL, training), terms, first.folder)
+    return first, second, Run(root, second.phase.decay, terms, second.folder)
 
 
 def final_weights(runs):

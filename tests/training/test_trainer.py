@@ -13,12 +13,12 @@ from plmflow.core.allocation import Allocation
 from plmflow.core.errors import PlmflowError
 from plmflow.corpus.stream import CorpusStream
 from plmflow.models.encoder import Encoder
+from plmflow.training.batches import batch_size_of
 from plmflow.training.config import TrainingConfig
 from plmflow.training.engine import Engine, State
 from plmflow.training.launch import train
 from plmflow.training.metrics import read_metrics
 from plmflow.training.phase import Phase
-from plmflow.training.pretraining import batch_size_of
 from plmflow.training.ranks import Rank, _own_address
 
 from support.runs import (
@@ -38,9 +38,10 @@ def terms(tmp_path):
 
 
 def test_the_schedule_is_the_papers():
-    first, sixth, last = (
-        Phase(kind, t, 0, MODEL, TrainingConfig()) for kind, t in (("stable", 0), ("stable", 5), ("decay", 9))
-    )
+    tasks = [Phase("stable", 0, 0, MODEL, TrainingConfig())]
+    for _ in range(9):
+        tasks.append(tasks[-1].followed_by(MODEL, TrainingConfig()))
+    first, sixth, last = tasks[0], tasks[5], tasks[9].decay
     assert (first.steps, sixth.steps.stop, last.steps) == (range(90_000), 540_000, range(900_000, 910_000))
     assert [first.learning_rate(step - 1) for step in (5_000, 10_000, 90_000)] == [0.00025, 0.0005, 0.0005]
     assert sixth.learning_rate(450_000) == 0.0005
@@ -54,7 +55,7 @@ def test_the_cosine_schedule_is_the_leakage_papers():
     stable, decay = (Phase(kind, 0, 0, MODEL, settings) for kind in ("stable", "decay"))
     rates = [stable.learning_rate(step - 1) for step in (1250, 2500, 51_250, 100_000, 150_000)]
     assert [*rates, decay.learning_rate(199_999)] == pytest.approx([2e-4, 4e-4, 2.2e-4, 4e-5, 4e-5, 4e-5])
-    following = Phase("stable", 1, 0, MODEL, settings)
+    following = stable.followed_by(MODEL, settings)
     assert (decay.hands_on, following.steps.start, following.learning_rate(201_249)) == (True, 200_000, 2e-4)
 
 

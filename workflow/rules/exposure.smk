@@ -2,7 +2,7 @@
 
 job("exposure_set", reads=["download", "benchmark_data", "ingest"], writes="results/store/exposure/")
 job("exposure_search", reads=["exposure_set", "ingest"], writes="results/store/hits/")
-job("exposure_tally", reads=["exposure_search", "ingest", "decontaminate"], writes="results/store/exposure/")
+job("exposure_tally", reads=["exposure_search", "ingest", "decontaminate", "taxa"], writes="results/store/exposure/")
 job("exposure_table", reads=["exposure_set", "exposure_tally"], writes="results/exposure/{name}.parquet")
 job("exposure_timeline", reads=["exposure_set", "exposure_search"], writes="results/exposure/timeline.json")
 

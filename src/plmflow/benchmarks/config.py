@@ -7,6 +7,7 @@ from pydantic import Field, create_model
 
 from plmflow.benchmarks.benchmark import Benchmark, BenchmarkConfig
 from plmflow.core.settings import Deciding, Settings
+from plmflow.corpus.config import DataConfig
 from plmflow.pipeline.study import Study
 from plmflow.training.config import TrainingSections
 
@@ -43,6 +44,9 @@ else:
 
 class BenchmarkSections(TrainingSections):
     benchmarks: BenchmarksConfig = Field(default_factory=BenchmarksConfig)
+
+    def taxonomy_of(self, data: DataConfig) -> str:
+        return data.taxonomy or self.benchmarks.of("lineages").source
 
 
 BenchmarkStudy = Study[BenchmarkSections]

@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from plmflow.benchmarks.folders import SIMULATED
 from plmflow.core.arrow import read_stored, unpack_strings
 from plmflow.core.atomic import build_once
 from plmflow.core.documents import Document, read_document, write_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
+from plmflow.sources.folders import SIMULATED
 
 log = logging.getLogger(__name__)
 

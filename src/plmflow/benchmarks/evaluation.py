@@ -78,27 +78,39 @@ def read_benchmark(name: str, source: Path, root: Path, *validation: object) -> 
 
 
 def evaluate(
-    checkpoint: Path, data: BenchmarkData, config: BenchmarkConfig, root: Path, allocation: Allocation
+    checkpoint: Path,
+    data: BenchmarkData,
+    config: BenchmarkConfig,
+    root: Path,
+    allocation: Allocation,
+    length: int | None = None,
 ) -> Evaluation:
-    folder = root / fingerprint(checkpoint_digest(checkpoint), data.folder.name, config.deciding(), PROTOCOL_VERSION)
+    """Score a checkpoint unless that has been done. `length` stands in for its own context length."""
+    settings = config.deciding(), PROTOCOL_VERSION, *filter(None, [length])
+    folder = root / fingerprint(checkpoint_digest(checkpoint), data.folder.name, *settings)
     with locked(folder):
         if not (folder / _SCORES).exists():
             remove_drafts(folder)
             journal = Journal(folder)
-            block = _score(checkpoint, data, config, journal, allocation)
+            block = _score(checkpoint, data, config, journal, allocation, length)
             write_document(folder / _SCORES, "benchmark", {"benchmark": data.name, "block": block})
             journal.close()
     return Evaluation(folder)
 
 
 def _score(
-    checkpoint: Path, data: BenchmarkData, config: BenchmarkConfig, journal: Journal, allocation: Allocation
+    checkpoint: Path,
+    data: BenchmarkData,
+    config: BenchmarkConfig,
+    journal: Journal,
+    allocation: Allocation,
+    length: int | None,
 ) -> Document:
     # A finished evaluation is found without waiting for torch.
     from plmflow.benchmarks.inference import load_for_inference
 
     benchmark = BENCHMARKS[data.name]
-    model = load_for_inference(checkpoint, allocation, config.computed_in())
+    model = load_for_inference(checkpoint, allocation, config.computed_in(), length)
     scores = benchmark.score(model, data, config, journal)
     tools = {name: version(name) for name in ("torch", *benchmark.tools)}
     coverage = data.coverage()

@@ -32,9 +32,13 @@ _GPU_TOKENS = 32_768
 _CPU_NUMBERS = 320_000
 
 
-def load_for_inference(checkpoint: Path, allocation: Allocation, precision: Precision = "fp32") -> Encoder:
+def load_for_inference(
+    checkpoint: Path, allocation: Allocation, precision: Precision = "fp32", length: int | None = None
+) -> Encoder:
+    """Load a model onto the job's device. `length` stands in for its own context length."""
     device = claim_device(allocation)
     model = load_checkpoint(checkpoint)
+    model.config = model.config.model_copy(update={"max_length": length or model.config.max_length})
     if not all(parameter.isfinite().all() for parameter in model.parameters()):
         raise InputError(checkpoint, "some of its weights are not finite", "Evaluate an earlier checkpoint.")
     if precision == "bf16":

@@ -17,7 +17,7 @@ from plmflow.core.locks import locked
 from plmflow.ledger import source_checksums
 from plmflow.ledger.plan import Download
 from plmflow.pipeline.study import signature_of
-from plmflow.sources.fetch import fetch_file
+from plmflow.sources.fetch import fetch_files
 from plmflow.sources.reader import SourceReader
 from plmflow.training.plan import Decay
 from plmflow.training.run import SNAPSHOTS
@@ -49,14 +49,14 @@ def _read(job: ReadBenchmark, study: BenchmarkStudy) -> BenchmarkData:
 def _validation_files(job: Download, study: BenchmarkStudy) -> list[Path]:
     """Find the validation set's source, and fetch it again if it is gone, since the stored set has no headers."""
     source_checksums.require_unchanged(job, study)
-    known = source_checksums.recall(job) or []
-    files = [Path(file["path"]) for file in known]
-    for index, location in enumerate(job.locations):
-        if not is_url(location) or not files[index].exists():
-            folder = job.download_folder / str(index)
-            files[index] = fetch_file(
-                location, known[index]["md5"], job.source.release, folder, study.config.sources
-            ).path
+    known, files = source_checksums.recall(job) or [], []
+    for number, location in enumerate(job.locations):
+        own = [file for position, file in enumerate(known) if file.get("location", position) == number]
+        found = [Path(file["path"]) for file in own]
+        if not is_url(location) or not all(path.exists() for path in found):
+            md5, folder = own[0]["md5"] if len(own) == 1 else None, job.download_folder / str(number)
+            found = [file.path for file in fetch_files(location, md5, job.source.release, folder, study.config.sources)]
+        files += found
     return files
 
 
@@ -78,7 +78,7 @@ def score_checkpoints(job: Evaluate | Snapshots, study: BenchmarkStudy, allocati
     data = BenchmarkData(job.data.folder())
     config = study.config.benchmarks.of(data.name)
     if isinstance(job, Evaluate):
-        evaluation = evaluate(job.model.checkpoint(), data, config, paths.EVALUATIONS, allocation)
+        evaluation = evaluate(job.model.checkpoint(), data, config, paths.EVALUATIONS, allocation, job.length)
         job.write_receipt(folder=evaluation.folder, blocks={data.name: evaluation.block()})
         return
     points, block = [], {}

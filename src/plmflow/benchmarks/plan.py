@@ -34,6 +34,8 @@ class Evaluate(Job):
     action = "plmflow.benchmarks.jobs:score_checkpoints"
     model: Model
     data: ReadBenchmark
+    length: int | None
+    """The length of the crops, for a benchmark of perplexity and a year that trains at another than the config's."""
 
 
 class Snapshots(Job):
@@ -69,8 +71,10 @@ def data_of(plan: Plan[BenchmarkSections], name: str) -> ReadBenchmark:
 def evaluation_of(plan: Plan[BenchmarkSections], name: str, model: Model) -> Evaluate:
     """Plan a model's scoring on a benchmark, whether or not that is enabled. The job's folder is an `Evaluation`."""
     data = data_of(plan, name)
-    key = fingerprint(model.key, data.key, plan.study.config.benchmarks.of(name).deciding())
-    return plan.add(_KINDS[name](model.label, key, [model, data], f"score {model.label} on {name}", model, data))
+    length = model.phase.validation_length if data.proteins and isinstance(model, Decay) else None
+    key = fingerprint(model.key, data.key, plan.study.config.benchmarks.of(name).deciding(), *filter(None, [length]))
+    message = f"score {model.label} on {name}"
+    return plan.add(_KINDS[name](model.label, key, [model, data], message, model, data, length))
 
 
 def evaluations_of(plan: Plan[BenchmarkSections], model: Model) -> list[Job]:

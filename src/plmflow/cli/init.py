@@ -9,7 +9,7 @@ from pathlib import Path
 
 from plmflow.core import paths
 from plmflow.core.errors import InputError
-from plmflow.core.locations import is_url, resolve, split_list
+from plmflow.core.locations import files_matching, is_url, resolve, split_list
 from plmflow.corpus.validation_set import distinct_sequences
 from plmflow.demo.mirror import RELEASES, write_demo_data
 from plmflow.pipeline.resources import RESOURCES
@@ -80,7 +80,7 @@ def _config(preset: str, validation: str | None) -> str:
         return text
     location = _absolute(validation, Path(), "--validation")
     if not is_url(location):
-        distinct_sequences(SourceReader([Path(location)]))
+        distinct_sequences(SourceReader(list(map(Path, files_matching(location)))))
     # JSON's strings are YAML's too.
     source_line = f"  source: {json.dumps(location, ensure_ascii=False)}\n"
     before, section, rest = text.partition("\nvalidation:\n")
@@ -96,7 +96,7 @@ def _resources(preset: str) -> Path:
 def _releases(preset: str, table: Path | None) -> list[Release]:
     if table:
         # The files stay where they are: they may be very large.
-        own = [release.model_copy(update={"source": _sources(release, table)}) for release in read_releases(table)]
+        own = [release.model_copy(update=_sources(release, table)) for release in read_releases(table)]
         if preset == "small" and (years := [release.year for release in own if not release.source]):
             log.warning("%s: %s has no source, so all of UniRef100 would be fetched for it", table, ", ".join(years))
         return own
@@ -106,14 +106,15 @@ def _releases(preset: str, table: Path | None) -> list[Release]:
     return papers if preset == "paper" else [release.model_copy(update={"records": None}) for release in papers]
 
 
-def _sources(release: Release, table: Path) -> str:
+def _sources(release: Release, table: Path) -> dict[str, str]:
     place = f"{table}, year {release.year}"
-    return "; ".join(_absolute(location, table.parent, place) for location in split_list(release.source))
+    cells = {"source": split_list(release.source), "index": split_list(release.index)}
+    return {name: "; ".join(_absolute(each, table.parent, place) for each in cell) for name, cell in cells.items()}
 
 
 def _absolute(location: str, folder: Path, place: str) -> str:
     resolved = resolve(location, folder.absolute())
-    if not is_url(resolved) and not Path(resolved).is_file():
+    if not is_url(resolved) and not any(Path(file).is_file() for file in files_matching(resolved)):
         raise InputError(place, f"there is no file {resolved}", "Correct the path.")
     return resolved
 

@@ -5,7 +5,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from itertools import chain
-from pathlib import Path
 
 import duckdb
 
@@ -13,8 +12,10 @@ from plmflow.cli.tables import print_table
 from plmflow.core.allocation import Allocation
 from plmflow.core.errors import InputError, suggest
 from plmflow.corpus.decontamination import list_contaminated
+from plmflow.corpus.filters import Filters
 from plmflow.corpus.plan import CorpusPlan
-from plmflow.ledger.database import connect
+from plmflow.corpus.selection import Selection
+from plmflow.ledger.database import Connection, connect
 from plmflow.ledger.layer import Layer, with_ancestors
 from plmflow.ledger.plan import LedgerPlan
 from plmflow.ledger.sets import RecordSet
@@ -22,6 +23,7 @@ from plmflow.ledger.views import Event, NamedLayer, create_views, trace
 from plmflow.pipeline.freshness import Freshness
 from plmflow.sources.writing import WRITERS
 from plmflow.study import load_plan
+from plmflow.training.plan import yearly_recipes
 
 log = logging.getLogger(__name__)
 
@@ -45,13 +47,19 @@ class BuiltLedger:
             raise InputError(name, "it is not built from its present source", f"Run: snakemake {target}")
         return with_ancestors(self._plan.of(LedgerPlan).layers[name].folder())
 
-    def hits(self, name: str) -> list[Path]:
-        searches = [
-            self._plan.of(CorpusPlan).searches[layer.label] for layer in self._plan.of(LedgerPlan).layers[name].history
-        ]
-        if not all(map(self._is_done, searches)):
+    def selection(self, connection: Connection, name: str, records: RecordSet) -> Selection:
+        """Return what leaves out of a set all that training would: the held-out proteins' relatives, and by filter."""
+        planner, layer = self._plan.of(CorpusPlan), self._plan.of(LedgerPlan).layers[name]
+        if not all(map(self._is_done, searches := planner.searches_behind(layer))):
             raise InputError(name, "it has not been searched for the validation set", "Run: snakemake decontamination")
-        return [search.folder() for search in searches]
+        recipes = self._plan.of(yearly_recipes)
+        data = recipes[name].data if name in recipes else self.config.data
+        if (taxa := planner.taxa(data)) and not self._is_done(taxa):
+            raise InputError(name, "the taxa of 'data' have not been looked up", f"Run: snakemake {taxa.output}")
+        contaminated = list_contaminated(connection, [job.folder() for job in searches], self.config.decontamination)
+        return Selection(
+            connection, records, contaminated, Filters(data, taxa.folder() if taxa else None, name not in recipes)
+        )
 
     def releases(self) -> list[NamedLayer]:
         years = [release.year for release in self._plan.study.releases]
@@ -77,10 +85,9 @@ def run_export(arguments: Namespace) -> None:
     layers = ledger.history(arguments.year)
     other = ledger.history(arguments.other)[-1] if arguments.other else None
     with connect(Allocation.for_a_command()) as connection:
-        without = None
-        if arguments.decontaminated:
-            without = list_contaminated(connection, ledger.hits(arguments.year), ledger.config.decontamination)
-        for rows in RecordSet(arguments.set, layers, ledger.config.ledger, other).records(connection, without):
+        records = RecordSet(arguments.set, layers, ledger.config.ledger, other)
+        selection = ledger.selection(connection, arguments.year, records) if arguments.decontaminated else None
+        for rows in selection.kept_records() if selection else records.records(connection):
             columns = rows.columns[:2] if arguments.format == "fasta" else rows.columns
             sys.stdout.buffer.write(WRITERS[arguments.format](*columns))
 

@@ -101,6 +101,10 @@ def _add_ledger(command: Command) -> None:
         "--format", choices=_FORMATS, default="fasta", help=f"tsv: identifier, sequence, multiplicity. {_SHEET}"
     )
 
+    sample = command("sample", "list the first proteins that a model's last task reads, even before it is trained")
+    sample.add_argument("model", metavar="MODEL", help="a result's name, such as 2024/replay or leakage/clean")
+    sample.add_argument("--count", type=int, default=10, metavar="N", help="Default: %(default)s")
+
     history = command("ledger:history", "follow one protein through the years")
     history.add_argument("protein", metavar="ID_OR_SEQUENCE", help="an identifier, an accession or a sequence")
 

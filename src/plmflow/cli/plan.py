@@ -37,7 +37,8 @@ def run(arguments: Namespace) -> None:
     rows.append(_row("total", len(jobs), total))
     print_aligned(["rule", "jobs", "download", "disk", "CPU-hours", "GPU-hours"], rows)
     chain = seconds_along_longest_chain(jobs, cost_of)
-    print(f"\nThe longest chain of jobs takes {_figure(chain / 86400)} days by the calendar ({_duration(chain)}).")
+    days = f"{_figure(chain / 86400)} days by the calendar ({_duration(chain)})"
+    print(f"\nThe longest chain of jobs takes {days if chain >= 3600 else _duration(chain)}.")
     if total.cpu_seconds < 3600 and not total.gpu_seconds:
         print(f"All of it is about {math.ceil(total.cpu_seconds / 60)} min on one core.")
     longest = {rule: max(cost_of[job].seconds for job in own) for rule, own in by_rule.items() if rule in requests}

@@ -16,7 +16,6 @@ from plmflow.benchmarks import mutants
 from plmflow.benchmarks.config import BENCHMARKS
 from plmflow.benchmarks.data import BenchmarkData
 from plmflow.benchmarks.evaluation import evaluate, read_benchmark
-from plmflow.benchmarks.folders import sheet_of
 from plmflow.benchmarks.inference import device_of, load_for_inference
 from plmflow.cli.flags import allocation_from, settings_from
 from plmflow.core.digest import name_of_set
@@ -28,6 +27,7 @@ from plmflow.corpus.config import ValidationConfig
 from plmflow.corpus.validation_set import distinct_sequences
 from plmflow.models.architectures import ARCHITECTURES, Alphabet
 from plmflow.models.files import checkpoint_digest, locate, read_config
+from plmflow.sources.folders import sheet_of
 from plmflow.sources.reader import SourceReader
 from plmflow.sources.records import normalise
 from plmflow.training.device import with_any_gpu

@@ -11,6 +11,7 @@ from plmflow.copep.statistics import intervals_over_seeds, win_rates
 from plmflow.core.allocation import Allocation
 from plmflow.core.documents import Document, write_document
 from plmflow.core.errors import InputError
+from plmflow.corpus.plan import BuildCorpus
 from plmflow.methods.config import MethodConfig
 from plmflow.pipeline.job import Job
 from plmflow.pipeline.study import provenance
@@ -37,6 +38,7 @@ def _own(job: Result, study: CopepStudy) -> Document:
     method_config = study.method_configs.get(job.heading.get("method", ""), MethodConfig())
     if chooser := method_config.is_tuned and first.run.objective.chooser:
         method_config = method_config.with_values(chooser.receipt()["values"])
+    drawn = first.run.every_corpus()[0]
     settings = {
         # A tuned method's shared first task is done before its values are known.
         "method": {} if method_config.is_tuned and not chooser else method_config.hyperparameters(),
@@ -45,6 +47,7 @@ def _own(job: Result, study: CopepStudy) -> Document:
         "decontamination": config.decontamination.model_dump(),
         "model": manifest["settings"]["model"],
         "training": first.run.phase.task_settings(),
+        "data": drawn.data.model_dump(mode="json", exclude_defaults=True) if isinstance(drawn, BuildCorpus) else {},
         "validation_seed": config.validation.seed,
         "validation_precision": "fp32",
     }
@@ -55,6 +58,7 @@ def _own(job: Result, study: CopepStudy) -> Document:
         "simulated": config.simulated,
         **{name: value for name, value in seeds[0].items() if name != "seed"},
         "corpora": first.run.receipt()["corpora"],
+        "data": first.run.receipt().get("data", []),
         "seeds": seeds,
         "intervals": intervals_over_seeds(seeds),
         "curves": curves_of(runs[-2:]),

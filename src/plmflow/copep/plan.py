@@ -115,6 +115,8 @@ class CopepPlan:
         key = fingerprint(data.key, config.simulated)
         self.composition = plan.add(Composition("lineages", key, [data], f"write {COMPOSITION}", COMPOSITION, data))
 
+        named = [run for entry in self.compared for run in self.runs(*entry)]
+        plan.groups["corpora"] = list(dict.fromkeys(corpus for run in named for corpus in run.every_corpus()))
         plan.groups["intersections"] = self.intersections
         plan.offer(r"results/(?:copep/[^/]+|search)/(.*)\.json", "method", plan.study.method_configs)
         plan.offer(r"results/references/(.*)\.json", "reference", self.references)
@@ -203,7 +205,8 @@ def _plan_intersections(
             else plan.of(CorpusPlan).corpus(later, "intersection", other=earlier)
         )
         label = later if is_whole else f"{earlier}-{later}"
-        runs = [plan_new_model(plan, label, corpus, model, config.training, seed) for seed in config.seeds]
+        mix = plan.of(CorpusPlan).mix(config.data)
+        runs = [plan_new_model(plan, label, corpus, model, config.training, seed, mix=mix) for seed in config.seeds]
         path = paths.RESULTS / section / f"{earlier}-{later}.json"
         results.append(_plan_result(plan, path, {"years": [earlier, later]}, later, runs, with_benchmarks=False))
     return results
@@ -216,10 +219,8 @@ def _plan_schedules(plan: Plan[CopepSections]) -> list[Result]:
     results = []
     for schedule in ("wsd", "cosine"):
         training = config.training.model_copy(update={"schedule": schedule})
-        runs = [
-            plan_new_model(plan, year, plan.of(CorpusPlan).corpus(year, "release"), config.model, training, s)
-            for s in config.seeds
-        ]
+        corpus, mix = plan.of(CorpusPlan).corpus(year, "release"), plan.of(CorpusPlan).mix(config.data)
+        runs = [plan_new_model(plan, year, corpus, config.model, training, seed, mix=mix) for seed in config.seeds]
         path = Path(paths.RESULTS, "schedules", f"{schedule}.json")
         heading = {"year": year, "schedule": schedule}
         results.append(_plan_result(plan, path, heading, year, runs, with_benchmarks=False))

@@ -15,6 +15,9 @@ from plmflow.core.checksums import checked
 RECORDS = pa.schema(
     [("identifier", pa.string()), ("sequence", pa.string()), ("taxon", pa.int32()), ("members", pa.int32())]
 )
+# UniRef's XML, and some tables, also name each record's clusters at these levels.
+CLUSTER_LEVELS = ("uniref90", "uniref50")
+CLUSTERED_RECORDS = pa.schema([*RECORDS, *((level, pa.string()) for level in CLUSTER_LEVELS)])
 
 # Sequences are keyed by their xxh3-128 digest. It is two columns because DuckDB writes a 128-bit integer to
 # Parquet as a double, without a warning.

@@ -18,6 +18,7 @@ Document = dict[str, Any]
 FORMAT_VERSIONS = {
     "benchmark": 1,
     "checkpoint": 1,
+    "clusters": 1,
     "corpus": 1,
     "head": 1,
     "hits": 1,
@@ -34,6 +35,7 @@ FORMAT_VERSIONS = {
     "split": 1,
     "state": 1,
     "study": 1,
+    "taxa": 1,
     "validation_set": 1,
 }
 

@@ -1,5 +1,6 @@
 """The files that the user names: resolving a URL or a path, opening it, and reading text however it was saved."""
 
+import glob
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -10,10 +11,26 @@ from urllib.parse import unquote, urlsplit
 from plmflow.core.errors import InputError
 
 UNIPROT_RELEASE = re.compile(r"\d{4}_\d{2}")
+# The revision is a commit or a version's tag, since a branch moves.
+HUB_FILES = re.compile(
+    r"hf://(?P<kind>datasets/)?(?P<repository>\w[\w.-]*/\w[\w.-]*)@(?P<revision>[0-9a-f]{7,40}|v?\d[\w.-]*)/(?P<path>.+)"
+)
 
 
 def is_url(location: str) -> bool:
-    return location.lower().startswith(("http://", "https://"))
+    return location.lower().startswith(("http://", "https://", "hf://"))
+
+
+def files_matching(location: str) -> list[str]:
+    """Expand the stars in a path. Digits are ordered as numbers, so that part-10 follows part-9."""
+    if "*" not in location or Path(location).exists():
+        return [location]
+    found = glob.glob("*".join(map(glob.escape, location.split("*"))), recursive=True)  # noqa: PTH207 (it may be absolute)
+    return sorted((path for path in found if Path(path).is_file()), key=in_natural_order)
+
+
+def in_natural_order(name: str) -> tuple[str, str]:
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name), name
 
 
 def split_list(cell: str) -> list[str]:

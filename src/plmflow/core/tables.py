@@ -28,26 +28,30 @@ class Sheet:
         """Read the header. In a table that `is_typed` by hand, a row is one line, and spaces may be the delimiter."""
         self.place, self._text, self._is_typed = place, text, is_typed
         self._lines_to_header, self.delimiter, self.header = self._find_header(required)
-        self._keys = [_key(name) for name in self.header]
+        self._keys = [column_key(name) for name in self.header]
         self._indices: dict[str, int | None] = {}
-        self._starts_with_required = self._keys[0] in map(_key, required)
+        self._starts_with_required = self._keys[0] in map(column_key, required)
         place, known = f"{place}, line {self._lines_to_header}", [*required, *optional]
         # A column of the user's own is left alone, unless it looks like a mistyped one of ours.
         for key in self._keys if is_typed else []:
             if key not in known and get_close_matches(key, known, cutoff=0.75):
                 raise InputError(place, f"there is no column '{key}'", suggest(key, known))
         for name in known:
-            if (count := self._keys.count(_key(name))) > 1 or (not count and name in required):
+            if (count := self._keys.count(column_key(name))) > 1 or (not count and name in required):
                 cause, remedy = ("appears twice", "Keep one.") if count else ("is missing", "Add it to the header.")
                 raise InputError(place, f"the column '{name}' {cause}", remedy)
 
     def index_of(self, name: str) -> int | None:
         if name not in self._indices:
-            self._indices[name] = self._keys.index(_key(name)) if _key(name) in self._keys else None
+            self._indices[name] = self._keys.index(column_key(name)) if column_key(name) in self._keys else None
         return self._indices[name]
 
     def __iter__(self) -> Iterator["Row"]:
-        lines = islice(self._lines(), self._lines_to_header, None)
+        return self.rows_of(self._lines())
+
+    def rows_of(self, text: Iterator[str]) -> Iterator["Row"]:
+        """Yield the rows of a text that is too long to hold, and that begins as the sheet's own does."""
+        lines = islice(text, self._lines_to_header, None)
         reader, width = _reader(lines, self.delimiter), len(self.header)
         records = (_typed_cells(line, self.delimiter, width) for line in lines) if self._is_typed else reader
         unnamed = [index for index, name in enumerate(self.header) if self._is_typed and not name]
@@ -76,17 +80,18 @@ class Sheet:
 
     def _find_header(self, required: Sequence[str]) -> tuple[int, str, list[str]]:
         """Find the first line that names the most required columns, cut by the delimiter that gives the most cells."""
-        wanted = {_key(name) for name in required}
+        wanted = {column_key(name) for name in required}
         # Between spaces, one word of a title would pass for a column's name.
         best, header = int(self._is_typed), None
         for number, line in enumerate(islice(self._lines(), None if self._is_typed else _MAX_TITLE_LINES), start=1):
             readings = [(delimiter, _cells(line, delimiter)) for delimiter in _DELIMITERS]
             if self._is_typed and line.lstrip(' \t"').startswith("#"):
                 continue
-            if self._is_typed and not any(len(wanted & set(map(_key, cells))) > 1 for _, cells in readings):
+            if self._is_typed and not any(len(wanted & set(map(column_key, cells))) > 1 for _, cells in readings):
                 readings = [(" ", _typed_cells(line, " ", len(line)))]
             found, _, delimiter, cells = max(
-                (len(wanted & set(map(_key, cells))), len(cells), delimiter, cells) for delimiter, cells in readings
+                (len(wanted & set(map(column_key, cells))), len(cells), delimiter, cells)
+                for delimiter, cells in readings
             )
             if found > best:
                 best, header = found, (number, delimiter, cells)
@@ -145,7 +150,8 @@ def _as_number(cell: str) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def _key(name: str) -> str:
+def column_key(name: str) -> str:
+    """Return a column's name in the form in which names are compared."""
     return re.sub(r"[\s_]+", "_", name.lstrip("#").strip().casefold())
 
 

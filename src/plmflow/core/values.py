@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from plmflow.core.locations import split_list
+from plmflow.core.locations import HUB_FILES, split_list
 
 Database = Literal["uniref100", "uniref90", "uniref50", "swissprot"]
 SetName = Literal["release", "added", "forget", "novel", "replay", "union", "intersection"]
@@ -23,8 +23,12 @@ def _check_label(text: str) -> str:
 
 def _check_locations(text: str) -> str:
     for location in split_list(text):
-        if re.match(r"(?!https?:|file:)[a-z0-9+]+://", location, re.IGNORECASE):
-            raise ValueError(f"{location} should be an https:// or http:// address, or a path")
+        if re.match(r"(?!https?:|file:|hf:)[a-z0-9+]+://", location, re.IGNORECASE):
+            raise ValueError(f"{location} should be an https:// or http:// address, an hf:// address, or a path")
+        if location.lower().startswith("hf:") and not HUB_FILES.fullmatch(location):
+            raise ValueError(
+                f"{location} should be pinned to a commit, as in hf://datasets/OWNER/NAME@COMMIT/*.parquet"
+            )
         if odd := re.search(r"[\x00-\x1f]", location):
             raise ValueError(f"{location!r} should not hold {odd[0]!r}; put ';' between files")
         if re.match(r"(https?|file)://", location, re.IGNORECASE):

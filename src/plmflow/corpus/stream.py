@@ -4,47 +4,77 @@ So a run can start at any step at once, has no loader state to save, and sees th
 number of GPUs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from plmflow.core.arrow import offsets_of
-from plmflow.core.checksums import Damaged, checked
 from plmflow.core.digest import Words
-from plmflow.core.errors import first_line
 from plmflow.core.rng import key_of, permutation, random_words
-from plmflow.corpus.manifest import BLOCK_ROWS, BLOCKS_PER_FILE, Corpus, WeightGroup
+from plmflow.corpus.manifest import BLOCK_ROWS, Corpus, WeightGroup
 
-# This many blocks are shuffled together, so that a sequence has other neighbours in each pass.
-WINDOW_BLOCKS = 8
-
-_CHECKED_WHOLE_BYTES = 64 << 20
+# Shares of a mixture are counted in this many parts.
+_WHOLE = 10**9
 
 
 class CorpusStream:
     def __init__(self, corpus: Corpus, seed: int) -> None:
         self._key = key_of("stream", seed, corpus.digest)
-        self._masses = [part.rows * part.weight for part in corpus.parts]
-        self._phases = [key_of(self._key, "phase", part.weight) for part in corpus.parts]
+        masses = [part.rows * part.weight for part in corpus.parts]
+        self._quotas = _Quotas(masses, [key_of(self._key, "phase", part.weight) for part in corpus.parts])
         self._readers = [_PartReader(corpus, part, key_of(self._key, part.weight)) for part in corpus.parts]
 
     def draw(self, first_slot: int, count: int) -> tuple[pa.Array, Words]:
         """Return the sequences in a range of slots, and a key for each one's crop and mask."""
-        spans = zip(self._readers, self._quotas(first_slot), self._quotas(first_slot + count), strict=True)
-        pieces = [piece for reader, start, stop in spans for piece in reader.read(start, stop)]
+        spans = self._quotas.spans(first_slot, count)
+        pieces = [piece for part, start, stop in spans for piece in self._readers[part].read(start, stop)]
         return pa.concat_arrays(pieces), random_words(self._key, np.arange(first_slot, first_slot + count))
 
-    def _quotas(self, slots: int) -> list[int]:
-        """Return how many of the first `slots` slots each part fills.
 
-        Each takes its share of what the parts before it left. The quotas so add up exactly and never
-        shrink, and the seeded phase makes the rounding fair to the smallest part.
+class MixedStream:
+    """Draws from one corpus, and from others that each have a share of the slots."""
+
+    def __init__(self, corpus: Corpus, others: Sequence[tuple[Corpus, float]], seed: int, term: int) -> None:
+        shares = [round(share * _WHOLE) for _, share in others]
+        masses = [max(0, _WHOLE - sum(shares)), *shares]
+        self._quotas = _Quotas(masses, [key_of("mix", seed, source) for source in range(len(masses))])
+        # Two terms of one loss would otherwise get the same proteins of a dataset, with the same masks.
+        own_seed = key_of("mix", seed, "term", term)
+        self._streams = [CorpusStream(corpus, seed), *(CorpusStream(other, own_seed) for other, _ in others)]
+
+    def draw(self, first_slot: int, count: int) -> tuple[pa.Array, Words]:
+        spans = self._quotas.spans(first_slot, count)
+        sequences, keys = zip(*(self._streams[at].draw(start, stop - start) for at, start, stop in spans), strict=True)
+        return pa.concat_arrays(list(sequences)), np.concatenate(keys)
+
+    def sources(self, first_slot: int, count: int) -> list[int]:
+        """Say which corpus gave each sequence that `draw` returns, where 0 is the first."""
+        return [at for at, start, stop in self._quotas.spans(first_slot, count) for _ in range(start, stop)]
+
+
+@dataclass(frozen=True)
+class _Quotas:
+    """A division of the slots among several sources, in proportion to their masses."""
+
+    masses: Sequence[int]
+    phases: Sequence[int]
+
+    def spans(self, first_slot: int, count: int) -> list[tuple[int, int, int]]:
+        """List each source that fills any of these slots, with the start and the stop of its own draws."""
+        ends = zip(self._of(first_slot), self._of(first_slot + count), strict=True)
+        return [(source, start, stop) for source, (start, stop) in enumerate(ends) if start < stop]
+
+    def _of(self, slots: int) -> list[int]:
+        """Return how many of the first `slots` slots each source fills.
+
+        Each takes its share of what those before it left. The quotas so add up exactly and never
+        shrink, and the seeded phase makes the rounding fair to the smallest.
         """
-        quotas, mass_left = [], sum(self._masses)
-        for mass, phase in zip(self._masses, self._phases, strict=True):
-            quotas.append((slots * mass + phase % mass_left) // mass_left)
+        quotas, mass_left = [], sum(self.masses)
+        for mass, phase in zip(self.masses, self.phases, strict=True):
+            quotas.append((slots * mass + phase % mass_left) // mass_left if mass else 0)
             slots, mass_left = slots - quotas[-1], mass_left - mass
         return quotas
 
@@ -53,7 +83,7 @@ class _PartReader:
     """An endless series of passes over a part. Each pass visits every row once, in an order of its own."""
 
     def __init__(self, corpus: Corpus, part: WeightGroup, key: int) -> None:
-        self._folder, self._part, self._key = corpus.folder, part, key
+        self._corpus, self._part, self._key = corpus, part, key
         self._pass, self._window = -1, -1
         self._blocks: dict[int, pa.Array] = {}
 
@@ -65,7 +95,8 @@ class _PartReader:
             window = int(np.searchsorted(self._window_starts, row, side="right")) - 1
             if window != self._window:
                 self._load_window(window)
-            piece = self._shuffled.slice(row - int(self._window_starts[window]), stop - start)
+            first = row - int(self._window_starts[window])
+            piece = self._rows.take(self._order[first : first + stop - start])
             yield piece
             start += len(piece)
 
@@ -73,26 +104,12 @@ class _PartReader:
         self._pass, self._window = number, -1
         self._block_order = permutation(key_of(self._key, number), -(-self._part.rows // BLOCK_ROWS))
         sizes = np.minimum(BLOCK_ROWS, self._part.rows - self._block_order * BLOCK_ROWS)
-        self._window_starts = offsets_of(sizes)[:-1:WINDOW_BLOCKS]
+        self._window_starts = offsets_of(sizes)[: -1 : self._corpus.window_blocks]
 
     def _load_window(self, window: int) -> None:
-        wanted = self._block_order[window * WINDOW_BLOCKS : (window + 1) * WINDOW_BLOCKS].tolist()
-        self._blocks = {block: self._blocks.get(block) or self._read_block(block) for block in wanted}
-        rows = pa.concat_arrays(list(self._blocks.values()))
-        self._shuffled = rows.take(permutation(key_of(self._key, self._pass, window), len(rows)))
+        size = self._corpus.window_blocks
+        wanted = self._block_order[window * size : (window + 1) * size].tolist()
+        self._blocks = {block: self._blocks.get(block) or self._corpus.block(self._part, block) for block in wanted}
+        self._rows = pa.concat_arrays(list(self._blocks.values())) if wanted[1:] else self._blocks[wanted[0]]
+        self._order = permutation(key_of(self._key, self._pass, window), len(self._rows))
         self._window = window
-
-    def _read_block(self, block: int) -> pa.Array:
-        path = self._folder / self._part.files[block // BLOCKS_PER_FILE]
-        rows = min(BLOCK_ROWS, self._part.rows - block * BLOCK_ROWS)
-        # A step reads a block here and there, so a large file is checked page by page and never whole.
-        if not path.exists() or path.stat().st_size <= _CHECKED_WHOLE_BYTES:
-            checked(path)
-        try:
-            with pq.ParquetFile(path, page_checksum_verification=True) as file:
-                found = file.read_row_group(block % BLOCKS_PER_FILE, use_threads=False)["sequence"].combine_chunks()
-        except (OSError, ValueError, KeyError, pa.ArrowException) as error:
-            raise Damaged.at(path, first_line(error)) from None
-        if len(found) != rows or found.null_count:
-            raise Damaged.at(path, f"a block has {len(found) - found.null_count:,} sequences in place of {rows:,}")
-        return found

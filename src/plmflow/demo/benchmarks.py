@@ -22,13 +22,13 @@ import pyarrow.parquet as pq
 
 from plmflow.benchmarks.dgeb import tasks as dgeb
 from plmflow.benchmarks.dgeb.tasks import LINK_COLUMNS
-from plmflow.benchmarks.folders import SIMULATED
-from plmflow.benchmarks.lineages.data import SPECIES_LIST
 from plmflow.benchmarks.peer.data import DATABASE, sequence_fields
 from plmflow.benchmarks.peer.tasks import TASKS, Task
 from plmflow.benchmarks.proteingym.data import ARCHIVE, ASSAY_FOLDER, REFERENCE
 from plmflow.demo.archives import NOTICE, csv_of, write_tar, write_zip
 from plmflow.demo.history import FAMILIES, RESIDUES, Protein, Simulator
+from plmflow.sources.folders import SIMULATED
+from plmflow.sources.taxonomy import SPECIES_LIST
 
 _YEARS = 5
 

@@ -1,13 +1,16 @@
 """The settings that decide which relatives of a test set are found, and how they are counted."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from plmflow.benchmarks.config import BENCHMARKS
+from plmflow.benchmarks.config import BENCHMARKS, TEST_SETS
 from plmflow.copep.config import CopepSections
 from plmflow.core.documents import Document
+from plmflow.core.fingerprint import fingerprint
 from plmflow.core.locations import is_url, split_list
 from plmflow.core.settings import Deciding, Settings
 from plmflow.core.values import Fraction, Label, Locations
@@ -49,13 +52,30 @@ class ExposureConfig(Settings):
     candidates: Deciding[int] = Field(default=2000, ge=1, le=1_000_000)
     """How many of each later release's new sequences are tried for a temporal test set."""
 
-    def local_paths(self) -> list[str]:
-        """Return the files whose contents decide a result."""
-        return [place for source in self.test_sets.values() for place in split_list(source) if not is_url(place)]
-
 
 class ExposureSections(CopepSections):
     exposure: ExposureConfig = Field(default_factory=ExposureConfig)
+
+    def own_test_sets(self) -> dict[str, str]:
+        """Return the source of each of the user's test sets. A file in `decontamination.against` is one too."""
+        sources = dict(self.exposure.test_sets)
+        for file in sorted(
+            set(self.decontamination.against) - {"validation", *BENCHMARKS, *sources, *sources.values()}
+        ):
+            name = re.sub(r"[^A-Za-z0-9_]", "_", Path(file).name.partition(".")[0])[:50]
+            is_taken = name in ("", "validation", *BENCHMARKS, *sources)
+            sources[f"{name}_{fingerprint(file)[:6]}" if is_taken else name] = file
+        return sources
+
+    def excluded_test_sets(self) -> list[str]:
+        """Name the test sets of `decontamination.against`. The validation proteins are always left out."""
+        against = self.decontamination.against
+        own = [name for name, source in self.own_test_sets().items() if name in against or source in against]
+        return [*(name for name in TEST_SETS if name in against), *own]
+
+    def own_test_paths(self) -> list[str]:
+        """Return the files whose contents decide a result."""
+        return [place for source in self.own_test_sets().values() for place in split_list(source) if not is_url(place)]
 
 
 ExposureStudy = Study[ExposureSections]

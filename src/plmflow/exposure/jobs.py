@@ -12,8 +12,10 @@ from plmflow.core.allocation import Allocation
 from plmflow.core.arrow import Indices
 from plmflow.core.atomic import replacing
 from plmflow.core.documents import Document, write_document
+from plmflow.corpus.jobs import filters_of
 from plmflow.exposure import strata
 from plmflow.exposure.config import BANDS, Criteria, ExposureStudy, counting_settings
+from plmflow.exposure.draws import draws_behind
 from plmflow.exposure.jump import Change, compare_changes, has_gained
 from plmflow.exposure.plan import (
     ChooseTemporal,
@@ -29,10 +31,11 @@ from plmflow.exposure.plan import (
     Timeline,
 )
 from plmflow.exposure.queries import Member, QuerySet, members_of
-from plmflow.exposure.relatives import Relatives, draws_behind, tally_once
+from plmflow.exposure.relatives import Relatives
 from plmflow.exposure.search import candidates_of, first_releases, search_layer, without_relatives
 from plmflow.exposure.strata import perplexity_on, read_losses, score_once
 from plmflow.exposure.table import Section, write_table
+from plmflow.exposure.tally import tally_once
 from plmflow.homology.hit_store import program_version
 from plmflow.ledger import source_checksums
 from plmflow.ledger.database import Connection, connect
@@ -78,9 +81,13 @@ def find_relatives(job: FindRelatives, study: ExposureStudy, allocation: Allocat
 
 
 def count_relatives(job: Tally, study: ExposureStudy, allocation: Allocation) -> None:
-    layers = [Layer.open(search.layer.folder()) for search in job.searches]
-    hits, leaks = ([search.folder() for search in searches] for searches in (job.searches, job.decontamination))
-    job.write_receipt(folder=tally_once(layers, hits, leaks, study.config, allocation), **searched(job.searches))
+    searches = [*job.searches, *job.in_datasets]
+    layers = [Layer.open(search.layer.folder()) for search in searches]
+    hits, leaks = ([search.folder() for search in jobs] for jobs in (searches, job.decontamination))
+    datasets = [search.layer.label for search in job.in_datasets]
+    filters = {key: filters_of(corpus) for key, corpus in sorted(job.filtered.items())}
+    folder = tally_once(layers, hits, leaks, study.config, allocation, datasets, filters)
+    job.write_receipt(folder=folder, **searched(job.searches))
 
 
 def write_report(job: ExposureTable | Timeline, study: ExposureStudy, allocation: Allocation) -> None:
@@ -142,7 +149,8 @@ def origin_of(
 
 def score_by_protein(job: Losses, study: ExposureStudy, allocation: Allocation) -> None:
     queries = QuerySet.open(job.queries.folder())
-    job.write_receipt(folder=score_once(job.run.checkpoint(), queries, study.config.validation.seed, allocation))
+    seed, length = study.config.validation.seed, job.run.phase.validation_length
+    job.write_receipt(folder=score_once(job.run.checkpoint(), queries, seed, allocation, length))
 
 
 def write_scores(job: Scores, study: ExposureStudy, allocation: Allocation) -> None:
@@ -168,7 +176,9 @@ def write_scores(job: Scores, study: ExposureStudy, allocation: Allocation) -> N
     result = {
         "year": job.year,
         "method": job.method,
-        "corpora": [{"year": study.releases[draw.position].year, "set": draw.set_name} for draw in draws],
+        "corpora": [
+            {"year": draw.dataset or study.releases[draw.position].year, "set": draw.set_name} for draw in draws
+        ],
         "start_from": study.config.model.start_from or None,
         **{name: value for name, value in seeds[0].items() if name != "seed"},
         "seeds": seeds,

@@ -1,4 +1,4 @@
-"""The jobs of the exposure study. No training run needs any of them."""
+"""The jobs of the exposure study. A training run needs its searches only for `decontamination.against`."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -9,7 +9,7 @@ from plmflow.benchmarks.config import TEST_SETS
 from plmflow.benchmarks.plan import Evaluate, ReadBenchmark, data_of, evaluation_of
 from plmflow.copep.plan import CopepPlan
 from plmflow.core.fingerprint import fingerprint
-from plmflow.corpus.plan import CorpusPlan, Decontaminate
+from plmflow.corpus.plan import BuildCorpus, CorpusPlan
 from plmflow.exposure import DEFINITIONS_VERSION, RESULTS
 from plmflow.exposure.config import Criteria, ExposureSections, counting_settings
 from plmflow.ledger.plan import Download, Ingest, LedgerPlan
@@ -43,7 +43,11 @@ class Tally(Job):
     rule = "exposure_tally"
     action = "plmflow.exposure.jobs:count_relatives"
     searches: list[FindRelatives]
-    decontamination: list[Decontaminate]
+    decontamination: list[Job]
+    in_datasets: list[FindRelatives]
+    """The searches of the datasets that training draws from."""
+    filtered: dict[str, BuildCorpus]
+    """For each setting of the filters that a year has, one corpus that has it."""
 
     @property
     def queries(self) -> ReadQueries:
@@ -140,6 +144,14 @@ class TemporalScore(Target):
 TIMELINE = RESULTS / "timeline.json"
 
 
+def plan_exclusions(plan: Plan[ExposureSections]) -> None:
+    """Have the corpora leave out the relatives of `decontamination.against`, as exposure's own searches find them."""
+    for name in plan.study.config.excluded_test_sets():
+        for label, layer in plan.of(LedgerPlan).layers.items():
+            searches = plan.of(_Searches)
+            plan.of(CorpusPlan).also_leave_out(label, searches.search(searches.queries[name], layer))
+
+
 def plan_exposure(plan: Plan[ExposureSections]) -> None:
     """Plan the targets of every test set."""
     planner = _Planner(plan)
@@ -185,11 +197,39 @@ def _score_targets(plan: Plan[ExposureSections]) -> list[str]:
 def _in_use(plan: Plan[ExposureSections]) -> list[str]:
     config = plan.study.config
     enabled = [name for name in TEST_SETS if name in config.benchmarks.enabled]
-    return ["validation", *enabled, *config.exposure.test_sets]
+    return ["validation", *enabled, *config.own_test_sets()]
 
 
 def _path(section: str, year: str, method: str) -> Path:
     return RESULTS / section / year / f"{method}.json"
+
+
+class _Searches:
+    """The test sets and their searches, which exposure shares with `decontamination.against`."""
+
+    def __init__(self, plan: Plan[ExposureSections]) -> None:
+        self._plan, self._config = plan, plan.study.config
+        self._criteria = Criteria.of(self._config).deciding()
+        # Each is asked for by many targets, and every job plans them all.
+        self.search = cache(self._new_search)
+        own = {name: Source(source=source) for name, source in self._config.own_test_sets().items()}
+        # The stored validation set has no identifiers, so its file is read again, like a user's.
+        files = {
+            name: plan.of(LedgerPlan).download(name, source, self._config.sources.database, "collection")
+            for name, source in ({"validation": self._config.validation} | own).items()
+        }
+        sources: dict[str, Download | ReadBenchmark] = {**files, **{name: data_of(plan, name) for name in TEST_SETS}}
+        self.queries = {name: self.queries_of(name, source) for name, source in sources.items()}
+
+    def queries_of(self, label: str, source: Download | ReadBenchmark | Ingest, *settings: object) -> ReadQueries:
+        key = _key_of([source], settings)
+        return self._plan.add(ReadQueries(label, key, [source], f"list the proteins of {label}", source))
+
+    def _new_search(self, queries: ReadQueries, layer: Ingest) -> FindRelatives:
+        label = f"{queries.label}-{layer.label}"
+        key = _key_of([queries, layer], self._criteria)
+        message = f"date the relatives of {queries.label}: search {layer.label}"
+        return self._plan.add(FindRelatives(label, key, [queries, layer], message, queries, layer))
 
 
 class _Planner:
@@ -199,17 +239,10 @@ class _Planner:
         self._runs = plan.of(CopepPlan).runs
         self._criteria = Criteria.of(self._config).deciding()
         # Each is asked for by many targets, and every job plans them all.
-        self._search = cache(self._new_search)
         self._tally = cache(self._new_tally)
         self._evaluation = cache(self._new_evaluation)
-        own = {name: Source(source=source) for name, source in self._config.exposure.test_sets.items()}
-        # The stored validation set has no identifiers, so its file is read again, like a user's.
-        files = {
-            name: plan.of(LedgerPlan).download(name, source, self._config.sources.database, "collection")
-            for name, source in ({"validation": self._config.validation} | own).items()
-        }
-        sources: dict[str, Download | ReadBenchmark] = {**files, **{name: data_of(plan, name) for name in TEST_SETS}}
-        self.queries = {name: self._queries(name, source) for name, source in sources.items()}
+        self._corpora = cache(self._corpora_up_to)
+        self._search, self.queries = plan.of(_Searches).search, plan.of(_Searches).queries
 
     def table(self, name: str) -> None:
         tally = self._tally(name, self.years[-1])
@@ -254,7 +287,7 @@ class _Planner:
         later = [self._plan.of(LedgerPlan).layers[name] for name in self.years[self.years.index(year) + 1 :]]
         # Each release's sample is its own query set, so that it serves every earlier year and outlasts a new release.
         sampling = self._config.exposure.candidates, self._criteria["evalue"], self._criteria["db_size"]
-        samples = [self._queries(f"new-{layer.label}", layer, layer.label, sampling) for layer in later]
+        samples = [self._plan.of(_Searches).queries_of(f"new-{of.label}", of, of.label, sampling) for of in later]
         searches = [self._searches(sample, year) for sample in samples]
         needs = [*samples, *(search for of_sample in searches for search in of_sample)]
         message = f"choose the temporal test set of {year}"
@@ -269,37 +302,37 @@ class _Planner:
             key = self._key(wanted)
             self._plan.add(TemporalScore(year, key, wanted, f"write {path}", path, method, chosen, losses))
 
-    def _queries(self, label: str, source: Download | ReadBenchmark | Ingest, *settings: object) -> ReadQueries:
-        key = _key_of([source], settings)
-        return self._plan.add(ReadQueries(label, key, [source], f"list the proteins of {label}", source))
-
     def _layers(self, year: str) -> list[Ingest]:
         return self._plan.of(LedgerPlan).layers[year].history
 
     def _searches(self, queries: ReadQueries, year: str) -> list[FindRelatives]:
         return [self._search(queries, layer) for layer in self._layers(year)]
 
-    def _new_search(self, queries: ReadQueries, layer: Ingest) -> FindRelatives:
-        label = f"{queries.label}-{layer.label}"
-        key = _key_of([queries, layer], self._criteria)
-        message = f"date the relatives of {queries.label}: search {layer.label}"
-        return self._plan.add(FindRelatives(label, key, [queries, layer], message, queries, layer))
+    def _corpora_up_to(self, year: str) -> list[BuildCorpus]:
+        """List the corpora that any method draws from, in this year or before."""
+        earlier = self.years[: self.years.index(year)]
+        runs = (self._runs(year, method)[0] for method in self._plan.study.method_configs)
+        own = [job for run in runs for job in run.every_corpus() if isinstance(job, BuildCorpus)]
+        return [*(self._corpora(earlier[-1]) if earlier else []), *own]
 
     def _new_tally(self, name: str, year: str) -> Tally:
-        searches = self._searches(self.queries[name], year)
-        layers = self._layers(year)
-        leaks = [self._plan.of(CorpusPlan).searches[layer.label] for layer in layers]
-        needs = [*layers, *searches, *leaks]
-        key = _key_of(needs, counting_settings(self._config))
-        message = f"count the relatives of {name} up to {year}"
-        return self._plan.add(Tally(f"{name}-{year}", key, needs, message, searches, leaks))
+        searches, layers, corpora = self._searches(self.queries[name], year), self._layers(year), self._corpora(year)
+        datasets = sorted({job.layer for job in corpora if job.is_of_a_dataset}, key=lambda layer: layer.label)
+        in_datasets = [self._search(self.queries[name], layer) for layer in datasets]
+        leaks = [job for layer in (layers[-1], *datasets) for job in self._plan.of(CorpusPlan).searches_behind(layer)]
+        filtered = {job.filters_key: job for job in corpora if job.filters_key}
+        taxa = [job.taxa for job in filtered.values() if job.taxa]
+        needs = [*layers, *searches, *leaks, *datasets, *in_datasets, *taxa]
+        key = _key_of(needs, counting_settings(self._config), *sorted(filtered))
+        message, needs = f"count the relatives of {name} up to {year}", list(dict.fromkeys(needs))
+        return self._plan.add(Tally(f"{name}-{year}", key, needs, message, searches, leaks, in_datasets, filtered))
 
     def _new_evaluation(self, name: str, run: Decay) -> Evaluate:
         return evaluation_of(self._plan, name, run)
 
     def _losses(self, run: Decay, queries: ReadQueries | ChooseTemporal) -> Losses:
         name = queries.label if isinstance(queries, ReadQueries) else f"after-{queries.label}"
-        key = _key_of([run, queries], self._config.validation.seed)
+        key = _key_of([run, queries], self._config.validation.seed, *run.phase.other_length())
         message = f"score {run.label} on {name}, by protein"
         return self._plan.add(Losses(f"{name}-{run.label}", key, [run, queries], message, run, queries))
 

@@ -25,14 +25,18 @@ _MANIFEST, _TABLE = "losses.json", "losses.parquet"
 _NO_LOSSES = pa.schema([("loss", pa.float64()), ("masked_tokens", pa.int64()), ("correct", pa.int64())]).empty_table()
 
 
-def score_once(checkpoint: Path, queries: QuerySet, seed: int, allocation: Allocation) -> Path:
+def score_once(
+    checkpoint: Path, queries: QuerySet, seed: int, allocation: Allocation, length: int | None = None
+) -> Path:
     def fill(draft: Path) -> None:
-        losses = _score(checkpoint, queries.sequences, seed, allocation) if len(queries.sequences) else _NO_LOSSES
+        losses = (
+            _score(checkpoint, queries.sequences, seed, allocation, length) if len(queries.sequences) else _NO_LOSSES
+        )
         pq.write_table(losses, draft / _TABLE, compression="zstd")
         write_document(draft / _MANIFEST, "benchmark", {"proteins": queries.digest, "seed": seed})
 
     folder = paths.EVALUATIONS / fingerprint(
-        "losses", checkpoint_digest(checkpoint), queries.digest, seed, PROTOCOL_VERSION
+        "losses", checkpoint_digest(checkpoint), queries.digest, seed, PROTOCOL_VERSION, *filter(None, [length])
     )
     build_once(folder, fill)
     return folder
@@ -44,12 +48,12 @@ def read_losses(folder: Path) -> pa.Table:
     return read_stored(folder / _TABLE)
 
 
-def _score(checkpoint: Path, sequences: pa.Table, seed: int, allocation: Allocation) -> pa.Table:
+def _score(checkpoint: Path, sequences: pa.Table, seed: int, allocation: Allocation, length: int | None) -> pa.Table:
     # Stored losses are found and read without waiting for torch.
     from plmflow.benchmarks.inference import device_of, load_for_inference
     from plmflow.training.validation import protein_losses
 
-    model = load_for_inference(checkpoint, allocation)
+    model = load_for_inference(checkpoint, allocation, length=length)
     return protein_losses(model, sequences, seed, device_of(model))
 
 

@@ -31,6 +31,8 @@ def copep_differences(study: FigureStudy) -> list[str]:
     def facts(config: FigureSections) -> dict[str, object]:
         return {
             "data": [config.simulated, config.sources.database, config.ledger.identity, config.ledger.multiplicity],
+            "choice of data": [config.data.filters(), config.data.balance, config.data.mix],
+            "settings by year": config.from_year,
             "validation set": [config.validation.source, config.decontamination],
             **_model_and_training(config.model, config.training),
         }

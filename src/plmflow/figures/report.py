@@ -57,6 +57,7 @@ def render(
         summaries=under("ledger", "datasets"),
         splits=under("splits"),
         models=models,
+        data=[(job, result, source) for job, result in under("copep") for source in result.get("data", [])],
         conditions=[(job, result) for job, result in under("leakage") if "condition" in result],
         curves=_curves([result for _, result in under("copep")], style, own_style),
         figures=[(job, _embedded(job.path.read_bytes())) for job in built if job.path.suffix == ".png"],

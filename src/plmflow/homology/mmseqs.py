@@ -33,7 +33,7 @@ class Mmseqs:
         return {"program": "mmseqs", **asdict(self)}
 
     def version(self) -> str:
-        return run_program(["mmseqs", "version"]).strip()
+        return mmseqs_version()
 
     def search(
         self, queries: pa.Array, targets: pa.Array, allocation: Allocation, pairs: Pairs | None = None
@@ -74,6 +74,10 @@ def _store_as_candidates(pairs: Pairs, folder: Path) -> None:
     ordered = pairs[np.argsort(pairs.codes())]
     np.savetxt(folder / "pairs", np.column_stack([ordered.queries, ordered.targets]), fmt="%d\t%d\t0\t0")
     mmseqs(folder, "tsv2db", "pairs", "candidates", "--output-dbtype", 7, "-v", 1)
+
+
+def mmseqs_version() -> str:
+    return run_program(["mmseqs", "version"]).strip()
 
 
 def mmseqs(folder: Path, *arguments: object) -> None:

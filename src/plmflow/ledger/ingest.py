@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from plmflow.core.allocation import Allocation
-from plmflow.core.arrow import RECORDS, SEQUENCES
+from plmflow.core.arrow import CLUSTER_LEVELS, CLUSTERED_RECORDS, SEQUENCES
 from plmflow.core.atomic import build_once
 from plmflow.core.digest import digest_sequences
 from plmflow.core.documents import write_document
@@ -32,7 +32,7 @@ from plmflow.sources.reader import OnMalformed
 BUCKETS = 256
 
 _RUN_BYTES = 32 << 20
-_SCHEMA = pa.schema([*RECORDS, SEQUENCES.field("hi"), SEQUENCES.field("lo")])
+_SCHEMA = pa.schema([*CLUSTERED_RECORDS, SEQUENCES.field("hi"), SEQUENCES.field("lo")])
 _FRAME = struct.Struct("<QQ")
 
 
@@ -40,6 +40,8 @@ class Buckets:
     def __init__(self, folder: Path) -> None:
         self._paths = [folder / f"bucket-{index:03d}" for index in range(BUCKETS)]
         self.rows = self.bytes = 0
+        self.levels: set[str] = set()
+        """The levels at which any record names its cluster."""
 
     def fill(self, batches: Iterable[pa.RecordBatch], threads: int) -> None:
         with ExitStack() as stack:
@@ -65,7 +67,14 @@ class Buckets:
         for run in gathered(batches, lambda batch: batch.nbytes, _RUN_BYTES):
             self.rows += sum(map(len, run))
             self.bytes += sum(batch.nbytes for batch in run)
-            yield run
+            whole = list(map(_with_every_column, run))
+            self.levels |= {name for name in CLUSTER_LEVELS for rows in whole if rows[name].null_count < len(rows)}
+            yield whole
+
+
+def _with_every_column(batch: pa.RecordBatch) -> pa.RecordBatch:
+    absent = [pa.nulls(len(batch), kind) for kind in CLUSTERED_RECORDS.types[batch.num_columns :]]
+    return pa.RecordBatch.from_arrays([*batch.columns, *absent], schema=CLUSTERED_RECORDS)
 
 
 def _sort_into_pieces(run: list[pa.RecordBatch]) -> list[tuple[int, int, pa.Buffer]]:
@@ -114,6 +123,7 @@ def build_layer(
             "rejected": rejected,
             "records": records,
             "sequences": sequences,
+            **({"clusters": sorted(buckets.levels)} if buckets.levels else {}),
         }
         write_document(draft / MANIFEST, "layer", manifest)
 
@@ -168,11 +178,12 @@ def _write_partition(
     incoming = buckets.take(partition.overlapping(BUCKETS))
     keys = incoming.drop_columns("sequence").append_column("position", pa.array(np.arange(len(incoming))))
     unless_known = f"ANTI JOIN {sequences_of(ancestors, partition)} USING (hi, lo)" if ancestors else ""
+    clusters = "".join(f", min({level}) AS {level}" for level in sorted(buckets.levels))
     with connection.cursor() as cursor:
         cursor.register("incoming", keys.combine_chunks())
         records = fetch_table(
             cursor,
-            """SELECT hi, lo, identifier, min(taxon) AS taxon, max(members) AS members
+            f"""SELECT hi, lo, identifier, min(taxon) AS taxon, max(members) AS members {clusters}
             FROM incoming GROUP BY hi, lo, identifier ORDER BY hi, lo, identifier""",
         )
         new = fetch_table(
@@ -196,7 +207,10 @@ def _write(table: pa.Table, path: Path, rows_per_group: int) -> None:
         compression_level=1,
         use_dictionary=["taxon", "members"],
         # Lengths are stored apart from the letters, which then compress to their entropy.
-        column_encoding={"sequence": "DELTA_LENGTH_BYTE_ARRAY", "identifier": "DELTA_BYTE_ARRAY"},
+        column_encoding={
+            "sequence": "DELTA_LENGTH_BYTE_ARRAY",
+            **dict.fromkeys(("identifier", *CLUSTER_LEVELS), "DELTA_BYTE_ARRAY"),
+        },
         write_statistics=["hi"],
         write_page_checksum=True,
     )

@@ -2,11 +2,12 @@
 
 import logging
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from plmflow.core.allocation import Allocation
 from plmflow.core.documents import Document, write_document
-from plmflow.core.locations import is_url, split_list
+from plmflow.core.locations import files_matching, is_url, split_list
 from plmflow.core.locks import locked
 from plmflow.ledger import source_checksums
 from plmflow.ledger.config import LedgerStudy
@@ -18,7 +19,7 @@ from plmflow.ledger.plan import Download, Ingest, Summary, rejected_records_erro
 from plmflow.ledger.sets import summarise
 from plmflow.pipeline.study import provenance
 from plmflow.sources.expectations import Expectations
-from plmflow.sources.fetch import fetch_file, fetch_release
+from plmflow.sources.fetch import Fetched, fetch_files, fetch_release
 from plmflow.sources.reader import OnMalformed, SourceReader, refuse
 
 log = logging.getLogger(__name__)
@@ -30,14 +31,19 @@ def download(job: Download, study: LedgerStudy, allocation: Allocation) -> None:
     with locked(job.download_folder):
         files = source_checksums.recall(job)
         if files and job.locations:
-            # The same contents may now be at another path.
-            files = [
-                file if is_url(location) else file | {"path": location}
-                for file, location in zip(files, job.locations, strict=True)
-            ]
+            files = list(_at_present_paths(files, job.locations))
         if not files or not (source_checksums.was_read(job) or _need_no_fetching(job, files)):
             files = _fetch_and_remember(job, study)
     job.write_receipt(files=files)
+
+
+def _at_present_paths(files: list[Document], locations: list[str]) -> Iterator[Document]:
+    """Correct the paths of local files, since the same contents may have been seen elsewhere."""
+    for number, location in enumerate(locations):
+        own = [file for position, file in enumerate(files) if file.get("location", position) == number]
+        present = [] if is_url(location) else files_matching(location)
+        for position, file in enumerate(own):
+            yield file | {"location": number} | ({"path": present[position]} if len(present) == len(own) else {})
 
 
 def _recognise_local_sources(job: Download | None, study: LedgerStudy) -> None:
@@ -60,19 +66,28 @@ def _fetch_and_remember(job: Download, study: LedgerStudy) -> list[Document]:
 def _need_no_fetching(job: Download, files: list[Document]) -> bool:
     """Tell whether no download is needed. A local file that is gone is reported by the job that needs it."""
     is_local = [not is_url(location) for location in job.locations] or [False]
-    return all(local or Path(file["path"]).exists() for file, local in zip(files, is_local, strict=True))
+    return all(is_local[file.get("location", 0)] or Path(file["path"]).exists() for file in files)
 
 
 def _fetch(job: Download, study: LedgerStudy) -> list[Document]:
-    folder = job.download_folder
-    settings = study.config.sources
-    release = job.source.release
-    checksums: list[str | None] = [*split_list(job.source.md5)] or [None] * max(1, len(job.locations))
-    fetched = [
-        fetch_file(location, checksums[index], release, folder / str(index), settings)
-        for index, location in enumerate(job.locations)
-    ] or [fetch_release(job.database, release, checksums[0], folder, settings, job.source.records)]
-    return [{"path": str(file.path), "md5": file.md5, "stated_records": file.stated_records} for file in fetched]
+    folder, settings, release = job.download_folder, study.config.sources, job.source.release
+    checksums = dict(enumerate(split_list(job.source.md5)))
+    if not job.locations:
+        return [
+            _described(fetch_release(job.database, release, checksums.get(0), folder, settings, job.source.records))
+        ]
+    files = []
+    for number, location in enumerate(job.locations):
+        is_index = number >= len(job.locations) - job.indexes
+        # Other releases share the folder, and each has its own index.
+        own_folder = folder / (f"{job.origin}-{number}" if is_index else str(number))
+        fetched = fetch_files(location, checksums.get(number), release, own_folder, settings)
+        files += [_described(file) | {"location": number, "is_index": is_index} for file in fetched]
+    return files
+
+
+def _described(file: Fetched) -> Document:
+    return {"path": str(file.path), "md5": file.md5, "stated_records": file.stated_records}
 
 
 def ingest(job: Ingest, study: LedgerStudy, allocation: Allocation) -> None:
@@ -88,6 +103,9 @@ def ingest(job: Ingest, study: LedgerStudy, allocation: Allocation) -> None:
             threads=allocation.threads,
             expectations=_expectations(source),
             on_malformed=set_aside if sets_aside else refuse,
+            columns=source.columns,
+            index=source.files(of_index=True),
+            with_clusters=True,
         )
 
     layer = build_layer(

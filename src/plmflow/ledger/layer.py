@@ -48,6 +48,8 @@ class Layer:
     rejected: int
     records: int
     sequences: int
+    clusters: Sequence[str] = ()
+    """The levels, such as `uniref50`, at which its records name their clusters."""
 
     @classmethod
     def open(cls, folder: Path) -> "Layer":

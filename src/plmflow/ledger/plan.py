@@ -9,13 +9,14 @@ from plmflow.core import paths
 from plmflow.core.documents import Document, read_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
-from plmflow.core.locations import is_url
+from plmflow.core.locations import is_url, split_list
 from plmflow.core.values import Database
 from plmflow.ledger.config import LedgerSections, LedgerStudy
 from plmflow.ledger.files import MANIFEST, REJECTED
 from plmflow.pipeline.job import Job, Target
 from plmflow.pipeline.plan import Plan
-from plmflow.sources.config import Source
+from plmflow.sources.config import Columns, Source, is_named_as_table
+from plmflow.sources.releases import Release
 
 StoredAs = Literal["layer", "validation_set", "collection"]
 
@@ -33,6 +34,9 @@ class Download(Job):
     """A fingerprint of where the files come from, which does not depend on the releases before."""
     stored_as: StoredAs
     previous: "Download | None"
+    columns: Columns
+    indexes: int
+    """How many of the last locations are of index files."""
 
     def local_sources(self) -> list[str]:
         return self.locations
@@ -40,14 +44,20 @@ class Download(Job):
     @property
     def download_folder(self) -> Path:
         """The folder that it fetches into. The three levels of UniRef come in one archive, and so share one."""
+        if self.indexes:
+            # So do the releases that are rows of one table.
+            return paths.DOWNLOADS / fingerprint(self.locations[: -self.indexes])
         return paths.DOWNLOADS / (self.origin if self.locations else f"release-{self.source.release}")
 
-    def files(self) -> list[Path]:
-        return [Path(file["path"]) for file in self.receipt()["files"]]
+    def files(self, of_index: bool = False) -> list[Path]:
+        return [Path(file["path"]) for file in self.receipt()["files"] if file.get("is_index", False) == of_index]
+
+    def every_file(self) -> list[Path]:
+        return [*self.files(), *self.files(of_index=True)]
 
     def is_done(self, others_done: Callable[[Job], bool], readers: Sequence[Job]) -> bool:
         has_receipt = super().is_done(others_done, readers)
-        return has_receipt and (all(path.exists() for path in self.files()) or all(map(others_done, readers)))
+        return has_receipt and (all(path.exists() for path in self.every_file()) or all(map(others_done, readers)))
 
     def check(self, study: LedgerStudy) -> None:
         for location in self.locations:
@@ -121,12 +131,15 @@ class LedgerPlan:
         locations = study.locations(source)
         # An address such as current_release/ gives another file for each release. Mirrors all give the same.
         places = [(place, source.release) if is_url(place) else study.signatures[place] for place in locations]
-        origin = fingerprint(places or {"database": database, "release": source.release})
-        row = (origin, database, source.release, source.md5, source.records, stored_as)
+        indexes = len(locations) - len(split_list(source.source))
+        origin = fingerprint(places or {"database": database, "release": source.release}, *filter(None, [indexes]))
+        columns = study.config.sources.columns if isinstance(source, Release) else getattr(source, "columns", None)
+        # Naming a new table's columns leaves the releases that are not tables as they are.
+        columns = columns if columns and any(map(is_named_as_table, locations)) else Columns()
+        row = (origin, database, source.release, source.md5, source.records, stored_as, *layout_of(columns, indexes))
         key = fingerprint(row, previous.key if previous else None)
-        job = self._plan.add(
-            Download(label, key, [], f"fetch {label}", source, locations, database, origin, stored_as, previous)
-        )
+        about = source, locations, database, origin, stored_as, previous, columns, indexes
+        job = self._plan.add(Download(label, key, [], f"fetch {label}", *about))
         self._plan.details[job] = f": {job.describe_source()}"
         self._downloads.append(job)
         return job
@@ -142,6 +155,12 @@ class LedgerPlan:
         path = paths.RESULTS / section / name / "summary.json"
         plan.add(Summary(name, key, [layer], f"count the records of {name}", path, layer))
         return layer
+
+
+def layout_of(columns: Columns, indexes: int) -> list[Document]:
+    """Return what decides how a table is read, for a key or a name. By default there is nothing."""
+    layout = columns.model_dump(exclude_defaults=True) | ({"indexes": indexes} if indexes else {})
+    return [layout] if layout else []
 
 
 def releases_behind(layers: Iterable[Ingest]) -> list[Document]:

@@ -1,8 +1,7 @@
 """The sets of a release, such as `added` and `forget`, and the counts that describe them."""
 
-import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,14 +26,6 @@ _MULTIPLICITIES = {
     "count": "count(*)",
     "streak": "len(list_filter(list_sort(list(age)), lambda seen, rank: seen - rank + 1 = min(age)))",
 }
-
-
-# This gives a record's weight from whether each release held it, oldest first.
-Weigh = Callable[[tuple[bool, ...]], float]
-
-MAX_WEIGHT = 1_000_000
-# A corpus has a part for each weight, so weights of a user's own become whole numbers with few significant bits.
-_WEIGHT_UNIT, _WEIGHT_BITS = 2**24, 6
 
 
 def presence(layers: Sequence[Layer], settings: LedgerConfig, partition: Partition, with_ages: bool = False) -> str:
@@ -69,11 +60,11 @@ class RecordSet:
 
     def records(self, connection: Connection, without: str | None = None) -> Iterator[pa.RecordBatch]:
         """Yield identifiers, sequences and multiplicities in digest order. `without` names a table of digests."""
-        for partition, members in self._members(without):
+        for partition, members in self.members(without):
             yield from stream(
                 connection,
                 f"""SELECT identifier, sequence, multiplicity
-                FROM {members} JOIN {sequences_of(self._history, partition)} USING (hi, lo)
+                FROM {members} JOIN {sequences_of(self.history, partition)} USING (hi, lo)
                 ORDER BY hi, lo, identifier""",
             )
 
@@ -81,59 +72,62 @@ class RecordSet:
         """Sample the records' sequences. Digests are a shuffle already, so only the ranges nearest the key are read."""
         found: list[str] = []
         for partition, members in sorted(
-            self._members(None), key=lambda pair: pair[0].index ^ (key * pair[0].count >> 64)
+            self.members(None), key=lambda pair: pair[0].index ^ (key * pair[0].count >> 64)
         ):
             if len(found) < size:
                 chosen = f"(FROM {members} ORDER BY xor(hi, {key}::UBIGINT), lo, identifier LIMIT {size - len(found)})"
-                joined = f"{chosen} JOIN {sequences_of(self._history, partition)} USING (hi, lo)"
+                joined = f"{chosen} JOIN {sequences_of(self.history, partition)} USING (hi, lo)"
                 found += [
                     text for (text,) in connection.execute(f"SELECT sequence FROM {joined} ORDER BY hi, lo").fetchall()
                 ]
         return found
 
-    def weighted_sequences(
-        self, connection: Connection, without: str | None = None, weigh: Weigh | None = None
-    ) -> Iterator[pa.RecordBatch]:
+    def weighted_sequences(self, connection: Connection, without: str | None = None) -> Iterator[pa.RecordBatch]:
         """Yield each sequence once, in digest order, with the summed weight of its records."""
-        weight = "multiplicity" if self.name == "replay" else "1"
-        for partition, members in self._members(without, with_ages=bool(weigh)):
-            summed = f"(SELECT hi, lo, sum({weight})::BIGINT AS weight FROM {members} GROUP BY hi, lo)"
+        for partition, members in self.members(without):
             yield from stream(
                 connection,
                 f"""SELECT hi, lo, sequence, weight
-                FROM {self._weighed(connection, members, weigh) if weigh else summed}
-                JOIN {sequences_of(self._history, partition)} USING (hi, lo)
+                FROM (SELECT hi, lo, sum({self.weight})::BIGINT AS weight FROM {members} GROUP BY hi, lo)
+                JOIN {sequences_of(self.history, partition)} USING (hi, lo)
                 ORDER BY hi, lo""",
             )
 
-    def _weighed(self, connection: Connection, members: str, weigh: Weigh) -> str:
-        """Weigh the records, calling `weigh` once for each history that occurs and not for each record."""
-        connection.execute(f"CREATE OR REPLACE TEMP TABLE members AS SELECT hi, lo, ages FROM {members}")
-        histories = [ages for (ages,) in connection.execute("SELECT DISTINCT ages FROM members").fetchall()]
-        oldest_first = [str(age) for age in reversed(range(len(self._history)))]
-        units = [
-            math.ceil(_WEIGHT_UNIT * weigh(tuple(age in ages.split() for age in oldest_first))) for ages in histories
-        ]
-        connection.register(
-            "weights", pa.table({"ages": pa.array(histories, pa.string()), "units": pa.array(units, pa.int64())})
+    @property
+    def weight(self) -> str:
+        """SQL for a member's own weight."""
+        return "multiplicity" if self.name == "replay" else "1"
+
+    def described(self, partition: Partition, members: str, level: str | None = None) -> str:
+        """Return SQL that adds each member's `taxon`, `members` and `cluster`, from the last release that held it.
+
+        Where the ledger goes by sequence, a member has a row for each record that it had there.
+        """
+        newest_first = list(enumerate(reversed(self.history)))
+        possible = {"union": newest_first, "replay": newest_first, "forget": newest_first[1:2]}.get(self.name)
+        sightings = " UNION ALL ".join(
+            f"""SELECT hi, lo, identifier, identifier AS record, taxon, members, {age} AS last_age,
+                {level or "NULL::VARCHAR"} AS cluster FROM {layer.rows("records", partition)}"""
+            for age, layer in possible or newest_first[:1]
         )
-        return f"""(SELECT hi, lo, (units + step // 2) // step * step AS weight FROM (
-            SELECT *, 1::BIGINT << greatest(0, length(bin(units)) - {_WEIGHT_BITS}) AS step FROM (
-                SELECT hi, lo, sum(units)::BIGINT AS units FROM members JOIN weights USING (ages)
-                WHERE units > 0 GROUP BY hi, lo)))"""
+        if self.settings.identity == "sequence":
+            sightings = f"SELECT * EXCLUDE (identifier) FROM ({sightings})"
+        return f"(SELECT * FROM {members} JOIN ({sightings}) USING ({_key(self.settings)}, last_age))"
 
     @property
-    def _history(self) -> Sequence[Layer]:
+    def history(self) -> Sequence[Layer]:
         return self.layers[:-1] if self.name == "replay" else self.layers
 
-    def _members(self, without: str | None, with_ages: bool = False) -> Iterator[tuple[Partition, str]]:
+    def members(self, without: str | None, with_ages: bool = False) -> Iterator[tuple[Partition, str]]:
+        """Yield each range of digests, with SQL for the set's records in it."""
         condition = CONDITIONS[{"replay": "union", "intersection": "release"}.get(self.name, self.name)]
-        for partition in partitions_of(self._history) if self._history else []:
+        is_empty = len(self.layers) == 1 and self.name in ("replay", "forget")
+        for partition in [] if is_empty else partitions_of(self.history):
             joins = f"ANTI JOIN {without} USING (hi, lo)" if without else ""
             if self.name == "intersection":
                 assert self.other, "an intersection needs another layer"
                 joins += f" SEMI JOIN {self.other.rows('records', partition)} USING ({_key(self.settings)})"
-            everything = presence(self._history, self.settings, partition, with_ages)
+            everything = presence(self.history, self.settings, partition, with_ages)
             yield partition, f"(SELECT * FROM {everything} {joins} WHERE {condition})"
 
 

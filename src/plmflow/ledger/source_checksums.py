@@ -9,7 +9,7 @@ from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
 from plmflow.core.locations import is_url, split_list
 from plmflow.ledger.config import LedgerStudy
-from plmflow.ledger.plan import Download
+from plmflow.ledger.plan import Download, layout_of
 from plmflow.pipeline.study import signature_of
 
 
@@ -23,11 +23,13 @@ def recall(download: Download) -> list[Document] | None:
     if not path.exists():
         return None
     files: list[Document] = read_document(path, "origin")["files"]
-    return files if split_list(download.source.md5) in ([], _checksums(files)) else None
+    own = [file for file in files if not file.get("is_index")]
+    return files if split_list(download.source.md5) in ([], _checksums(own)) else None
 
 
 def layer_folder(download: Download, files: list[Document], parent: Path | None) -> Path:
-    return paths.LAYERS / fingerprint(_checksums(files), download.database, parent.name if parent else None)
+    layout = layout_of(download.columns, download.indexes)
+    return paths.LAYERS / fingerprint(_checksums(files), download.database, parent.name if parent else None, *layout)
 
 
 def collection_folder(download: Download, files: list[Document]) -> Path:
@@ -53,7 +55,7 @@ def require_unchanged(download: Download, study: LedgerStudy) -> None:
 
 def require_files(download: Download, study: LedgerStudy) -> None:
     require_unchanged(download, study)
-    for path in download.files():
+    for path in download.every_file():
         if not path.exists():
             raise InputError(
                 path,

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from plmflow.core.settings import Settings
-from plmflow.core.values import SetName
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,10 +25,16 @@ class Range:
 
 @dataclass(frozen=True)
 class History:
-    """One record's past."""
+    """One record's past, and what is known of it."""
 
     present: tuple[bool, ...]
     """Whether each release held it, oldest first. For `replay` the last is the release before the task's."""
+    length: int = 0
+    """The number of residues."""
+    taxon: int | None = None
+    """Its NCBI taxon in the last release that held it, if that gave one."""
+    members: int | None = None
+    """How many proteins its UniRef entry stood for in that release, if that said."""
 
     @property
     def multiplicity(self) -> int:
@@ -78,9 +83,9 @@ class Task(Protocol):
 
 @dataclass(frozen=True)
 class Term:
-    """A part of the loss: each step draws one batch from this set of the task's year."""
+    """A part of the loss: each step draws one batch from this set of the task's year, or from this dataset."""
 
-    draws_from: SetName
+    draws_from: str
     weight: float = 1.0
     loss: Callable[[Batch], Tensor] | None = None
     """Gives a value for each row of a batch, or one for all, whose mean is the term. The default is cross-entropy."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, get_args
 
-from plmflow.core.errors import InputError, suggest
+from plmflow.core.errors import InputError
 from plmflow.core.values import SetName
 from plmflow.methods.base import Method, Range, Term
 from plmflow.methods.baselines import FirstYear, Joint, SingleYear
@@ -31,7 +31,7 @@ METHODS: dict[str, type[Method]] = {
 }
 
 _PLAIN = Term("release")
-_DRAWABLE = [name for name in get_args(SetName) if name != "intersection"]
+DRAWABLE_SETS = [name for name in get_args(SetName) if name != "intersection"]
 
 
 @dataclass(frozen=True)
@@ -77,10 +77,6 @@ class Component:
         if not isinstance(terms, list | tuple) or not terms or not all(isinstance(term, Term) for term in terms):
             raise InputError(self.source, f"its terms are {terms!r}", "Return a list of one Term or more.")
         for term in terms:
-            if term.draws_from not in _DRAWABLE:
-                raise InputError(
-                    self.source, f"there is no set {term.draws_from!r}", suggest(str(term.draws_from), _DRAWABLE)
-                )
             if not isinstance(term.weight, int | float) or not math.isfinite(term.weight):
                 raise InputError(self.source, f"a term's weight is {term.weight!r}", "Give a number.")
         return [replace(term, weight=float(term.weight)) for term in terms]

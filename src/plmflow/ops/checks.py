@@ -17,7 +17,7 @@ import requests
 
 from plmflow.core import paths
 from plmflow.core.errors import InputError, PlmflowError
-from plmflow.core.locations import is_url, resolve
+from plmflow.core.locations import files_matching, is_url, resolve
 from plmflow.core.messages import format_bytes
 from plmflow.leakage.plan import TrainHead
 from plmflow.ledger.plan import Download
@@ -26,6 +26,7 @@ from plmflow.pipeline.job import Job
 from plmflow.pipeline.plan import Plan
 from plmflow.pipeline.resources import Resources
 from plmflow.sources.fetch import find_release, remedy_for_missing
+from plmflow.sources.hub import page_of
 from plmflow.sources.transfer import Client, Unavailable
 from plmflow.study import Config
 from plmflow.training.plan import Stable
@@ -83,7 +84,7 @@ def check_packages(jobs: Collection[Job], config: Config) -> Iterator[Finding]:
     used = {job.phase.training for job in jobs if isinstance(job, Stable)}
     used |= {config.leakage.training for job in jobs if isinstance(job, TrainHead)}
     for tracker in sorted({tracker for training in used for tracker in training.trackers if not find_spec(tracker)}):
-        key = next(key for key, training in settings.items() if tracker in training.trackers)
+        key = next((key for key, training in settings.items() if tracker in training.trackers), "from_year")
         remedy = f"Run '{sys.executable} -m pip install {tracker}', or take it out of the list."
         yield Finding("FAIL", f"{key}.trackers", f"{tracker} is not installed", remedy)
     for package in (name for name in ("torch", "deepspeed") if used and not find_spec(name)):
@@ -129,8 +130,8 @@ def check_disk(needed: float) -> Iterator[Finding]:
 def check_sources(plan: Plan[Config], pending: list[Job], is_offline: bool) -> Iterator[Finding]:
     """Check the sources that are still needed. Servers are asked only for headers."""
     downloads = [job for job in pending if isinstance(job, Download)]
-    places = [place for job in downloads for place in job.locations]
-    for place in (place for place in places if not is_url(place) and not Path(place).is_file()):
+    places = [page_of(place) for job in downloads for place in job.locations]
+    for place in (place for place in places if not is_url(place) and not _exists(place)):
         yield Finding("FAIL", "source", f"there is no file {place}", "Correct the path, or put the file back.")
     yield Finding("ok", "sources", f"{len(downloads)} are still to be read")
     mirrors = [
@@ -164,7 +165,7 @@ def _check_releases(downloads: list[Download], mirrors: list[str], config: Confi
 def _exists(place: str) -> bool:
     if is_url(place):
         return requests.head(place, timeout=10, allow_redirects=True).status_code not in (404, 410)
-    return Path(place).is_file()
+    return any(Path(file).is_file() for file in files_matching(place))
 
 
 def _ask(host: str, url: str) -> Finding:

@@ -15,6 +15,7 @@ from plmflow.ops.checks import Finding
 from plmflow.ops.profile import Profile, Request
 
 _GPUS = re.compile(r"\bgpu:(?:([^:,(]+):)?(\d+)(?![^,(])")
+_NO_CLUSTER = "Without a cluster, leave out --profile slurm."
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,12 @@ class NodeKind:
 def check_slurm(profile: Profile, requests: Mapping[str, Request], pending_rules: Collection[str]) -> Iterator[Finding]:
     """Check that the cluster can run each rule. A fault that only other targets would meet is a note."""
     if not shutil.which("sbatch"):
-        yield Finding("note", "Slurm", "sbatch is not on PATH", "Without a cluster, leave out --profile slurm.")
+        yield Finding("note", "Slurm", "sbatch is not on PATH", _NO_CLUSTER)
         return
     try:
         nodes = NodeKind.listed()
     except PlmflowError as error:
-        yield Finding("note", "Slurm", " ".join(error.cause.split()), error.remedy)
+        yield Finding("note", "Slurm", " ".join(error.cause.split()), f"{error.remedy} {_NO_CLUSTER}")
         return
     partitions = sorted({node.partition for node in nodes})
     with_gpus = sorted({node.partition for node in nodes if node.gpus})

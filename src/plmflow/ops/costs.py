@@ -8,7 +8,7 @@ import numpy as np
 
 from plmflow.benchmarks.config import BENCHMARKS
 from plmflow.benchmarks.plan import Evaluate, ReadBenchmark, Snapshots
-from plmflow.corpus.plan import BuildCorpus, CorpusPlan, Decontaminate
+from plmflow.corpus.plan import BuildCorpus, CorpusPlan, Decontaminate, FindClusters
 from plmflow.exposure.plan import FindRelatives
 from plmflow.figures.plan import Maps
 from plmflow.leakage.plan import FindHomologs, LabelDomains, StoreProteins, TrainHead
@@ -37,6 +37,7 @@ _ASSUMPTIONS = [
 _START, _START_WITH_TORCH, _START_OF_MMSEQS = 0.9, 4.0, 3.0
 _INGEST, _SUMMARY, _CORPUS = 10.5e-6, 1.2e-6, 6.5e-6
 _SEARCH_A_RESIDUE_AND_QUERY, _SPLIT_A_RESIDUE_PAIR = 1.33e-9, 1 / 6e9
+_CLUSTER_A_SEQUENCE, _TWO_PASSES = 3e-4, 1.5
 _START_OF_UMAP, _UMAP_A_POINT = 40.0, 2e-3
 _LABEL_A_RESIDUE_AND_PROFILE = 2.4e-8
 # The cost grows by this factor for each step of MMseqs2's -s above 4.
@@ -53,7 +54,7 @@ _OUR_GPU_RATE = (
     "'plmflow rehearse' measures yours."
 )
 # These are the bytes that each record, new sequence and row of a corpus takes.
-_LAYER_RECORD, _LAYER_SEQUENCE, _CORPUS_ROW = 30, 200, 212
+_LAYER_RECORD, _LAYER_SEQUENCE, _CORPUS_ROW, _CLUSTER_ROW = 30, 200, 212, 20
 
 
 @dataclass(frozen=True)
@@ -115,14 +116,15 @@ class Costs:
             case Decontaminate() | FindRelatives():
                 return self._search(job, queries)
             case BuildCorpus():
-                rows = sizes.of_set(job.layer, job.set_name)
-                return Cost(
-                    0, _CORPUS_ROW * rows, _CORPUS * rows + _SUMMARY * sum(map(sizes.records, job.layer.history))
-                )
+                return self._corpus(job)
+            case FindClusters():
+                return self._clusters(job)
             case Stable():
                 return self._training(job)
             case Validate():
-                return self._scoring(job, job.run, queries * _crop(job.run.phase.model))
+                return self._scoring(
+                    job, job.run, queries * _crop(job.run.phase.model, job.run.phase.validation_length)
+                )
             case ValidatePublished():
                 return self._scoring(job, job.weights, queries * _crop(self._plan.study.config.model))
             case Evaluate() if job.data.proteins:
@@ -153,6 +155,20 @@ class Costs:
         if job.cpu_seconds is None:
             self._uncosted[job.rule] = None
         return Cost(cpu_seconds=job.cpu_seconds or 0)
+
+    def _corpus(self, job: BuildCorpus) -> Cost:
+        rows, is_chosen = self._sizes.of_set(job.layer, job.set_name), job.data.filters() or job.clusters
+        if job.data.filters():
+            self._assume("The filters of 'data' keep every record, which is an upper bound.")
+        seconds = _CORPUS * rows + _SUMMARY * sum(map(self._sizes.records, job.layer.history))
+        return Cost(0, _CORPUS_ROW * rows, seconds * (_TWO_PASSES if is_chosen else 1))
+
+    def _clusters(self, job: FindClusters) -> Cost:
+        layers = job.layer.history if job.set_name == "union" else [job.layer]
+        if all(self._sizes.names_clusters(layer, job.balance) for layer in layers):
+            return Cost()
+        rows = self._sizes.of_set(job.layer, job.set_name)
+        return Cost(0, _CLUSTER_ROW * rows, _START_OF_MMSEQS + _CLUSTER_A_SEQUENCE * rows)
 
     def _search(self, job: Decontaminate | FindRelatives, queries: float) -> Cost:
         config = self._plan.study.config
@@ -250,9 +266,9 @@ def _parameters(model: ModelConfig) -> int:
     return model.layers * (4 * model.width**2 + 2 * model.width * model.intermediate_size)
 
 
-def _crop(model: ModelConfig) -> float:
+def _crop(model: ModelConfig, length: int | None = None) -> float:
     """Estimate the mean length of a crop, for lengths that are spread about as real ones are."""
-    return float((MEAN_LENGTH**-2 + model.max_length**-2) ** -0.5)
+    return float((MEAN_LENGTH**-2 + (length or model.max_length) ** -2) ** -0.5)
 
 
 def _flops_a_token(model: ModelConfig) -> float:

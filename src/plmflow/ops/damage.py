@@ -23,6 +23,8 @@ from plmflow.training.run import CHECKPOINT, MANIFEST, METRICS, PREVIOUS_STATE, 
 _REQUIRED = {
     paths.LAYERS: ["layer.json"],
     paths.COLLECTIONS: ["layer.json"],
+    paths.CLUSTERS: ["clusters.json", "clusters.parquet"],
+    paths.TAXA: ["taxa.json", "taxa.parquet"],
     paths.CORPORA: ["corpus.json"],
     paths.VALIDATION_SETS: ["validation_set.json", "sequences.parquet"],
     paths.BENCHMARKS: ["benchmark.json"],

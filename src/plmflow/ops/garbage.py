@@ -40,7 +40,7 @@ class Garbage:
 def find_garbage(plan: Plan[Config]) -> Iterator[Garbage]:
     runs = plan.jobs_of(Stable)
     begun = [job for job in runs if job.noted_run() and not job.output.exists()]
-    in_use = {corpus.folder() for job in begun for corpus in job.corpora.values() if corpus.output.exists()}
+    in_use = {corpus.folder() for job in begun for corpus in job.every_corpus() if corpus.output.exists()}
     yield from (Garbage("corpus", folder) for folder in sorted(paths.CORPORA.glob("[!.]*")) if folder not in in_use)
     drafts = [*paths.STORE.glob("*/.*.partial"), *paths.STORE.glob("*/*/.*.partial")]
     drafts += (stray for folder in training_folders() for stray in folder.glob(_STRAY_SAVE))
@@ -131,8 +131,9 @@ class AbandonedRuns:
         description = (run := self._runs[name]).description
         if self._differences(job, run):
             return False
-        digests = {_in_receipt(corpus, "digest") for corpus in job.corpora.values()}
-        if None not in digests and not {term["corpus"] for term in description["terms"]} <= digests:
+        digests = {_in_receipt(corpus, "digest") for corpus in job.every_corpus()}
+        drawn = {source["corpus"] for term in description["terms"] for source in (term, *term.get("mix", []))}
+        if None not in digests and not drawn <= digests:
             return False
         return self._could_be(job.parent, description["parent"]) if job.parent else not description["parent"]
 

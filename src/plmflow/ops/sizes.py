@@ -1,13 +1,14 @@
 """How much data a source holds, as far as can be told without reading or fetching it."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from plmflow.core import paths
 from plmflow.core.documents import read_document
 from plmflow.core.errors import InputError
-from plmflow.core.locations import is_url, resolve
+from plmflow.core.locations import files_matching, is_url, resolve
 from plmflow.leakage.plan import ReadPfam, StoreProteins
 from plmflow.ledger.files import MANIFEST
 from plmflow.ledger.plan import Download, Ingest
@@ -49,7 +50,7 @@ class Sizes:
         if stated and (download.database == "uniref100" or stated != self._papers_counts.get(download.source.release)):
             return stated
         if download.locations:
-            return sum(map(_records_at, download.locations))
+            return sum(_records_at(file) for place in download.locations for file in _files_at(place))
         if archive := self._on_a_local_mirror(download):
             return _records_at(str(archive))
         if download.database == "swissprot":
@@ -85,6 +86,14 @@ class Sizes:
         if name == "forget":
             return _TURNOVER * self.records(layer.parent) if layer.parent else 0
         return self.new_sequences(layer) if name in ("added", "novel") else self.records(layer)
+
+    def names_clusters(self, layer: Ingest, level: object) -> bool:
+        """Tell whether a layer names its records' clusters. One that is not built will if it comes as UniRef's XML."""
+        with suppress(InputError):
+            return level in read_document(layer.folder() / MANIFEST, "layer").get("clusters", [])
+        download = layer.download
+        is_xml = all(re.search(r"\.(xml|tar)\b", place) for place in download.locations)
+        return isinstance(level, str) and is_xml and download.database != "swissprot"
 
     def residues_of(self, proteins: StoreProteins) -> float:
         """Estimate the number of residues in one of the leakage study's sets."""
@@ -135,6 +144,10 @@ def _is_remote(location: str) -> bool:
     return is_url(location) and urlsplit(location).hostname not in ("localhost", "127.0.0.1", "::1")
 
 
+def _files_at(location: str) -> list[str]:
+    return [location] if is_url(location) else files_matching(location)
+
+
 def _records_at(location: str) -> float:
     path = Path(location)
     if is_url(location) or not path.is_file():
@@ -142,5 +155,5 @@ def _records_at(location: str) -> float:
     if ".tar" in path.suffixes or ".xml" in path.suffixes:
         return path.stat().st_size / _ARCHIVE_BYTES
     return path.stat().st_size / (
-        _COMPRESSED_BYTES if path.suffix in (".gz", ".bz2", ".xz", ".zst", ".zip") else _PLAIN_BYTES
+        _COMPRESSED_BYTES if path.suffix in (".gz", ".bz2", ".xz", ".zst", ".zip", ".parquet") else _PLAIN_BYTES
     )

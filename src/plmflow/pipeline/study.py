@@ -13,7 +13,7 @@ from plmflow.core import paths
 from plmflow.core.documents import Document, read_document, update_document
 from plmflow.core.errors import InputError
 from plmflow.core.fingerprint import fingerprint
-from plmflow.core.locations import every_file_under, resolve, split_list
+from plmflow.core.locations import every_file_under, files_matching, resolve, split_list
 from plmflow.core.settings import Deciding, Neutral, Settings
 from plmflow.methods.config import MethodConfig
 from plmflow.sources.config import Source
@@ -74,10 +74,10 @@ class Study(Generic[Sections]):
                 update_document(_memory_of(location), "signature", {"location": location, "signature": signature})
 
     def locations(self, source: Source) -> list[str]:
-        """List a source's files. A release's paths start from its table, and others from the working directory."""
+        """List a source's files, and then any index's. A release's paths start from its table."""
         table_folder = Path(resolve(self.config.releases, Path())).parent
-        folder = table_folder if isinstance(source, Release) else Path()
-        return [resolve(location, folder) for location in split_list(source.source)]
+        folder, index = (table_folder, source.index) if isinstance(source, Release) else (Path(), "")
+        return [resolve(location, folder) for location in split_list(f"{source.source};{index}")]
 
 
 def signature_of(location: str) -> str | None:
@@ -85,7 +85,10 @@ def signature_of(location: str) -> str | None:
     path = Path(location)
     try:
         if path.is_dir():
-            return _signature_of_folder(path)
+            return _signature_of_files(sorted(every_file_under(path)), path)
+        if (matches := files_matching(location)) != [location]:
+            files = [Path(match) for match in matches]
+            return _signature_of_files(files, Path(os.path.commonpath(files))) if files else None
         status = path.stat()
         if status.st_size <= _SMALL_FILE_BYTES:
             return xxhash.xxh3_128_hexdigest(path.read_bytes()) if path.is_file() else None
@@ -94,8 +97,8 @@ def signature_of(location: str) -> str | None:
     return f"{path.name}:{status.st_size}:{status.st_mtime_ns}"
 
 
-def _signature_of_folder(folder: Path) -> str:
-    files = {file: file.stat() for file in sorted(every_file_under(folder)) if file.is_file()}
+def _signature_of_files(found: Iterable[Path], folder: Path) -> str:
+    files = {file: file.stat() for file in found if file.is_file()}
     is_small = sum(status.st_size for status in files.values()) <= _SMALL_FILE_BYTES
     marks = (signature_of(str(file)) if is_small else (stat.st_size, stat.st_mtime_ns) for file, stat in files.items())
     return fingerprint([(str(file.relative_to(folder)), mark) for file, mark in zip(files, marks, strict=True)])

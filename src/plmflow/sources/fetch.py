@@ -11,10 +11,11 @@ from xml.etree import ElementTree
 
 from plmflow.core.checksums import checksum_of
 from plmflow.core.errors import InputError, PlmflowError
-from plmflow.core.locations import UNIPROT_RELEASE, is_url, resolve
+from plmflow.core.locations import UNIPROT_RELEASE, files_matching, is_url, resolve
 from plmflow.core.values import Database
 from plmflow.sources.config import SourcesConfig
 from plmflow.sources.expectations import Expectations, read_note
+from plmflow.sources.hub import fetch_from_hub
 from plmflow.sources.transfer import Client, Missing, RemoteFile, Unavailable
 
 log = logging.getLogger(__name__)
@@ -83,6 +84,15 @@ class Fetched:
     path: Path
     md5: str
     stated_records: int | None = None
+
+
+def fetch_files(location: str, md5: str | None, release: str, folder: Path, settings: SourcesConfig) -> list[Fetched]:
+    """Return the files at any location, which may be a pattern."""
+    if location.startswith("hf://"):
+        places = list(map(str, fetch_from_hub(location, folder)))
+    else:
+        places = [location] if is_url(location) else files_matching(location) or [location]
+    return [fetch_file(place, md5, release, folder, settings) for place in places]
 
 
 def fetch_file(location: str, md5: str | None, release: str, folder: Path, settings: SourcesConfig) -> Fetched:

@@ -10,15 +10,18 @@ from pathlib import Path
 import pyarrow as pa
 from bs4.dammit import EncodingDetector
 
+from plmflow.core.arrow import RECORDS
 from plmflow.core.errors import InputError
 from plmflow.core.locations import open_input
 from plmflow.core.messages import Progress
 from plmflow.core.values import Database
 from plmflow.sources.archives import is_zip
+from plmflow.sources.config import Columns
 from plmflow.sources.containers import Stream, unwrap
 from plmflow.sources.expectations import Expectations, read_note
 from plmflow.sources.fasta import COMMENT_MARKS, read_fasta
 from plmflow.sources.records import Parsed, looks_like_nucleotides
+from plmflow.sources.tables import PARQUET_MAGIC, RowIndex, TableReader
 from plmflow.sources.uniref_xml import read_entries, read_root
 
 log = logging.getLogger(__name__)
@@ -53,8 +56,18 @@ class SourceReader:
         expectations: Expectations | None = None,
         on_malformed: OnMalformed = refuse,
         whole_headers: bool = False,
+        columns: Columns | None = None,
+        index: Sequence[Path] = (),
+        with_clusters: bool = False,
     ) -> None:
-        """Prepare to read. With `whole_headers`, a FASTA record's identifier is its whole header line."""
+        """Prepare to read.
+
+        With `whole_headers`, a FASTA record's identifier is its whole header line. `columns` and `index` say how to
+        read a table. With `with_clusters`, a source that names its records' clusters gives those columns too.
+        """
+        self._with_clusters, columns = with_clusters, columns or Columns()
+        self._index = RowIndex(index, columns.row) if index else None
+        self._tables = TableReader(columns, self._index)
         self._whole_headers = whole_headers
         self._paths, self._database, self._threads = paths, database, threads
         self._expectations = expectations or Expectations()
@@ -64,7 +77,12 @@ class SourceReader:
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         for path in self._paths:
-            yield from self._read_file(path)
+            for records in self._read_file(path):
+                yield records if self._with_clusters else records.select(RECORDS.names)
+        if self._index:
+            self._index.check_counts()
+            if not self.accepted:
+                raise InputError(self._paths[0], "its index lists no protein", "Check the release's index.")
         self._expectations.check_count(self.accepted + self.rejected, "; ".join(map(str, self._paths)))
 
     def _read_file(self, path: Path) -> Iterator[pa.RecordBatch]:
@@ -72,15 +90,17 @@ class SourceReader:
         with open_input(path) as file:
             progress = Progress(f"reading {path.name}", path.stat().st_size)
             for stream in unwrap(file, path, self._is_wanted):
-                for records in self._read_stream(stream):
+                for records in self._read_stream(stream, path):
                     self.accepted += len(records)
                     progress.update(file.tell() if file.seekable() else 1, f"{self.accepted:,} records")
                     yield records
         if self.accepted == accepted_before and self._other_databases:
             held = ", ".join(self._other_databases)
             raise InputError(path, f"it holds {held}, not {self._database}", "Choose one of those as the database.")
-        if self.accepted == accepted_before:
-            raise InputError(path, "it holds no protein", "Give FASTA, UniRef XML or one of UniProt's archives.")
+        if self.accepted == accepted_before and not self._index:
+            raise InputError(
+                path, "it holds no protein", "Give FASTA, a table, UniRef XML or one of UniProt's archives."
+            )
 
     def _is_wanted(self, name: str) -> bool:
         if (level := _UNIREF_TAR.fullmatch(name)) and level[1] != self._database:
@@ -88,14 +108,16 @@ class SourceReader:
             return False
         return not _NEVER_READ.fullmatch(name)
 
-    def _read_stream(self, stream: Stream) -> Iterator[pa.RecordBatch]:
+    def _read_stream(self, stream: Stream, path: Path) -> Iterator[pa.RecordBatch]:
         if stream.file_name.endswith(".release_note"):
             release, count = read_note(stream.head.decode("latin-1"), self._database)
             self._expectations.check_release(release, stream.place)
             # One file's note does not count the records of the others.
             self._expectations.learn_count(count if len(self._paths) == 1 else None, stream.place)
             return
-        unit, chunks = self._parse(stream)
+        unit, chunks = self._parse(stream, path)
+        if self._index and unit != "row":
+            raise InputError(stream.place, "it has an index, and is not a table", "Leave the release's index empty.")
         first_chunks = list(islice(chunks, 2))
         if looks_like_nucleotides([parsed.records for parsed in first_chunks]):
             raise InputError(stream.place, "it holds nucleotides, not proteins", "Give their translations.")
@@ -107,7 +129,11 @@ class SourceReader:
             if len(parsed.records):
                 yield parsed.records
 
-    def _parse(self, stream: Stream) -> tuple[str, Iterator[Parsed]]:
+    def _parse(self, stream: Stream, path: Path) -> tuple[str, Iterator[Parsed]]:
+        if stream.head.startswith(PARQUET_MAGIC) and not stream.file_name:
+            if not _starts_with(path, PARQUET_MAGIC):
+                raise InputError(path, "Parquet cannot be read from a pipe or a wrapping", "Give the file itself.")
+            return "row", self._tables.parquet(path)
         start, encoding = EncodingDetector.strip_byte_order_mark(stream.head)
         head = start.decode(encoding or "utf-8", errors="replace").strip()
         is_utf16 = str(encoding).startswith("utf-16")
@@ -137,8 +163,18 @@ class SourceReader:
             root = read_root(stream.head, stream.place)
             self._expectations.check_release(root.release, stream.place)
             return "entry", read_entries(stream.blocks(), root, stream.place, self._threads)
+        if rows := self._tables.text(stream):
+            return "row", rows
         raise InputError(
             stream.place,
             f"it starts with {first_line[:40]!r}, which is neither FASTA nor UniRef XML",
-            "A FASTA record starts with a line like '>identifier'.",
+            "A FASTA record starts with a line like '>identifier'. "
+            "A table needs a column 'sequence', or its own name for that under 'columns' in the config.",
         )
+
+
+def _starts_with(path: Path, magic: bytes) -> bool:
+    if not path.is_file():
+        return False
+    with open_input(path) as file:
+        return file.read(len(magic)) == magic

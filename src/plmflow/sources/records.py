@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from plmflow.core.arrow import RECORDS, Bytes, Indices, pack_strings, unpack_strings
+from plmflow.core.arrow import CLUSTERED_RECORDS, RECORDS, Bytes, Indices, pack_strings, unpack_strings
 from plmflow.core.errors import InputError
 
 MAX_RESIDUES = 1_000_000
@@ -20,7 +20,7 @@ _REMEDIES = {"-": " (an alignment gap)", ".": " (an alignment gap)", "*": " (a s
 
 @dataclass(frozen=True)
 class Rejection:
-    """A record that cannot be a protein. `position` is a line of FASTA, or an entry of XML."""
+    """A record that cannot be a protein. `position` is a line of text, an entry of XML or a row of Parquet."""
 
     position: int
     identifier: str
@@ -55,16 +55,17 @@ def normalise(text: str) -> str:
 class RecordCollector:
     """A collector that takes records one at a time, for the parsers' general paths."""
 
-    def __init__(self, place: str) -> None:
-        self._place = place
-        self._rows: list[tuple[str, str, int | None, int | None]] = []
+    def __init__(self, place: str, schema: pa.Schema = RECORDS) -> None:
+        self._place, self._schema = place, schema
+        self._rows: list[tuple[object, ...]] = []
         self._rejections: list[Rejection] = []
 
-    def add(self, position: int, identifier: str, text: str, taxon: int | None, members: int | None) -> None:
+    def add(self, position: int, identifier: str, text: str, *details: object) -> None:
+        """Take a record. `details` are the values of the schema's other columns."""
         try:
             if not identifier:
                 raise ValueError("has no identifier")
-            self._rows.append((identifier, normalise(text), taxon, members))
+            self._rows.append((identifier, normalise(text), *details))
         except ValueError as error:
             self.reject(position, identifier, str(error))
 
@@ -79,13 +80,13 @@ class RecordCollector:
             )
 
     def finish(self, length: int) -> Parsed:
-        columns = list(zip(*self._rows, strict=True)) or [()] * len(RECORDS)
-        arrays = [pa.array(column, kind) for column, kind in zip(columns, RECORDS.types, strict=True)]
-        return Parsed(pa.RecordBatch.from_arrays(arrays, schema=RECORDS), length, self._rejections)
+        columns = list(zip(*self._rows, strict=True)) or [()] * len(self._schema)
+        arrays = [pa.array(column, kind) for column, kind in zip(columns, self._schema.types, strict=True)]
+        return Parsed(pa.RecordBatch.from_arrays(arrays, schema=self._schema), length, self._rejections)
 
 
 def clean_records(
-    identifiers: pa.Array, residues: Bytes, offsets: Indices, taxa: pa.Array, members: pa.Array
+    identifiers: pa.Array, residues: Bytes, offsets: Indices, *details: pa.Array
 ) -> pa.RecordBatch | None:
     """Finish a fast path. Return the batch if every record is already normal, or else None."""
     names, name_offsets = unpack_strings(identifiers)
@@ -94,8 +95,8 @@ def clean_records(
         return None
     if residues.min() < ord("A") or residues.max() > ord("Z") or names.min() <= ord(" ") or names.max() > ord("~"):
         return None
-    columns = [identifiers, pack_strings(residues, offsets), taxa, members]
-    return pa.RecordBatch.from_arrays(columns, schema=RECORDS)
+    columns = [identifiers, pack_strings(residues, offsets), *details]
+    return pa.RecordBatch.from_arrays(columns, schema=RECORDS if len(columns) == len(RECORDS) else CLUSTERED_RECORDS)
 
 
 def looks_like_nucleotides(batches: list[pa.RecordBatch]) -> bool:

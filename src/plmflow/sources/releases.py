@@ -11,23 +11,27 @@ from plmflow.core.errors import InputError
 from plmflow.core.locations import UNIPROT_RELEASE, read_typed_text
 from plmflow.core.settings import cause_of
 from plmflow.core.tables import Sheet
-from plmflow.core.values import Label
+from plmflow.core.values import Label, Locations
 from plmflow.sources.config import Source
 
 log = logging.getLogger(__name__)
 
 REQUIRED_COLUMNS = ("year", "release", "source")
-OPTIONAL_COLUMNS = ("date", "md5", "records")
+OPTIONAL_COLUMNS = ("date", "md5", "records", "index")
 # Each release is a layer, which every later one is compared with.
 MAX_RELEASES = 1000
 
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[._-](\d\d?))?(?!\d)")
-_FILE_OR_CHECKSUM = re.compile(r"://|\.(fasta|fa|faa|fas|xml|gz|zst|xz|bz2|tar|zip)$|^[0-9a-f]{32}$", re.IGNORECASE)
+_FILE_OR_CHECKSUM = re.compile(
+    r"://|\.(fasta|fa|faa|fas|xml|parquet|csv|tsv|gz|zst|xz|bz2|tar|zip)$|^[0-9a-f]{32}$", re.IGNORECASE
+)
 
 
 class Release(Source):
     year: Label
     date: str = ""
+    index: Locations = ""
+    """Files that list which rows of the source's table this release holds."""
 
 
 def read_releases(path: Path) -> list[Release]:
@@ -71,6 +75,8 @@ def _parse_row(place: str, cells: dict[str, str]) -> Release:
     for column in ("year", "release"):
         if column not in cells:
             raise InputError(place, f"the {column} is empty", remedy)
+    if "index" in cells and "source" not in cells:
+        raise InputError(place, "there is an index, and no source", "Give the table whose rows the index lists.")
     # A date is free text, so a source's second file would vanish into it.
     if _FILE_OR_CHECKSUM.search(cells.get("date", "")):
         raise InputError(

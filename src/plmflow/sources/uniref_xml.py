@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from plmflow.core.arrow import Bytes, Indices, unpack_strings
+from plmflow.core.arrow import CLUSTERED_RECORDS, Bytes, Indices, unpack_strings
 from plmflow.core.errors import InputError
 from plmflow.core.iterables import map_in_order
 from plmflow.sources.records import Parsed, RecordCollector, clean_records
@@ -39,17 +39,19 @@ MAX_TAG_BYTES = 8 << 20
 
 _PIECE_BYTES = 1 << 20
 _NUMBER = re.compile(r"[0-9]{1,9}")
+_CLUSTER_PROPERTIES = ("UniRef90 ID", "UniRef50 ID")
 
 
 class EntryParser:
     """A parser of the text after the root's opening tag, or after any entry. The text may be cut anywhere."""
 
     def __init__(self, opening: bytes, place: str) -> None:
-        self._place, self._collector = place, RecordCollector(place)
+        self._place, self._collector = place, RecordCollector(place, CLUSTERED_RECORDS)
         self._open: list[str] = []
         self._entries = self._bytes = self._last_entry_end = self._letters = 0
         self._identifier = ""
         self._numbers: dict[str | None, int] = {}
+        self._clusters: dict[str, str | None] = {}
         self._sequence: list[str] | None = None
         self._parser = expat.ParserCreate(namespace_separator="}")
         self._parser.buffer_text = True
@@ -80,7 +82,7 @@ class EntryParser:
 
     def _take(self) -> Parsed:
         parsed = self._collector.finish(self._entries)
-        self._collector, self._entries = RecordCollector(self._place), 0
+        self._collector, self._entries = RecordCollector(self._place, CLUSTERED_RECORDS), 0
         return parsed
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
@@ -94,11 +96,14 @@ class EntryParser:
             if depth != 2:
                 self._refuse(f"an entry lies within <{path[-2][:40]}>")
             self._identifier = "_".join(attributes.get("id", "").split())
-            self._numbers = {}
+            self._numbers, self._clusters = {}, {}
             self._sequence, self._letters = None, 0
         elif depth == 3 and name == "property" and _NUMBER.fullmatch(attributes.get("value", "")):
             if (kind := attributes.get("type")) in ("common taxon ID", "member count"):
                 self._numbers[kind] = int(attributes["value"])
+        elif name == "property" and attributes.get("type") in _CLUSTER_PROPERTIES and depth <= MAX_DEPTH:
+            if path[2:3] == ["representativeMember"]:
+                self._clusters[attributes["type"]] = attributes.get("value")
         elif name == "sequence" and path[1:-1] == ["entry", "representativeMember"] and self._sequence is None:
             self._sequence = []
             self._parser.CharacterDataHandler = self._text
@@ -121,7 +126,8 @@ class EntryParser:
             self._last_entry_end = self._parser.CurrentByteIndex
             taxon = self._numbers.get("common taxon ID")
             members = self._numbers.get("member count")
-            self._collector.add(self._entries, self._identifier, "".join(self._sequence or ()), taxon, members)
+            details = taxon, members, *map(self._clusters.get, _CLUSTER_PROPERTIES)
+            self._collector.add(self._entries, self._identifier, "".join(self._sequence or ()), *details)
 
     def _refuse(self, cause: str) -> NoReturn:
         raise InputError(self._place, cause, "Check that this is UniRef XML, or give the database's FASTA form.")
@@ -224,8 +230,11 @@ def parse_tidy(chunk: bytes) -> Parsed | None:
     members = _property_column(scan, entries, representatives, types, b'member count"')
     if taxa is None or members is None or (unpack_strings(identifiers)[0] == ord("&")).any():
         return None
+    clusters = [_cluster_column(scan, representatives, sequences, types, name) for name in _CLUSTER_PROPERTIES]
+    if any(column is None for column in clusters):
+        return None
     residues, offsets = _without_blanks(*unpack_strings(scan.strings(sequence_tag_ends + 1, sequence_ends)))
-    records = clean_records(identifiers, residues, offsets, taxa, members)
+    records = clean_records(identifiers, residues, offsets, taxa, members, *clusters)
     return None if records is None else Parsed(records, len(entries))
 
 
@@ -259,6 +268,29 @@ def _property_column(
     if (found > representatives[np.searchsorted(entries, found) - 1]).any():
         return None
     return column_by_record(entries, found, values)
+
+
+def _cluster_column(
+    scan: Scan, representatives: Indices, sequences: Indices, types: Indices, name: str
+) -> pa.Array | None:
+    """Read a property of each representative. The other members have one of the same name."""
+    wanted = f'{name}"'.encode()
+    candidates = types[starts_with(scan.words_at(types), wanted[:8])]
+    found = candidates[scan.reads(candidates, wanted)] + len(wanted)
+    owners = np.searchsorted(representatives, found) - 1
+    is_own = (owners >= 0) & (found < sequences[owners])
+    found, starts = found[is_own], found[is_own] + len(b' value="')
+    if len(found) == 0:
+        return pa.nulls(len(sequences), pa.string())
+    if (ends := scan.next_of(starts, b'"')) is None or not scan.reads(found, b' value="').all():
+        return None
+    if (ends[:-1] > starts[1:]).any():
+        return None
+    values = scan.strings(starts, ends)
+    letters = unpack_strings(values)[0]
+    if ((letters <= ord(" ")) | (letters > ord("~")) | (letters == ord("&"))).any():
+        return None
+    return values.take(column_by_record(representatives, found, np.arange(len(found))))
 
 
 def _without_blanks(residues: Bytes, offsets: Indices) -> tuple[Bytes, Indices]:

@@ -9,7 +9,7 @@ from plmflow.core.values import Fraction, Label, Locations
 from plmflow.homology.config import HomologyConfig
 from plmflow.ledger.config import LedgerSections
 from plmflow.pipeline.study import Study
-from plmflow.sources.config import Dataset
+from plmflow.sources.config import DatabaseSource
 
 
 def _check_size(size: float) -> float:
@@ -44,7 +44,7 @@ class SplitSettings(HomologyConfig):
         return self.train_identity if set_name == "train" else self.test_identity
 
 
-class SplitConfig(SplitSettings, Dataset):
+class SplitConfig(SplitSettings, DatabaseSource):
     test_set: Deciding[Locations] = ""
     """Your own test proteins, in place of drawn ones."""
     jobs: Neutral[PositiveInt] = 1

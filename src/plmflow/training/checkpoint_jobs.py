@@ -8,7 +8,7 @@ from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import build_once
 from plmflow.corpus.validation_set import ValidationSet
 from plmflow.models.checkpoint import load_checkpoint
-from plmflow.models.files import CONFIG, WEIGHTS, checkpoint_digest, locate
+from plmflow.models.files import CONFIG, WEIGHTS, checkpoint_digest, locate, read_config
 from plmflow.training.config import TrainingStudy
 from plmflow.training.device import claim_device
 from plmflow.training.plan import StartingWeights, Validate, ValidatePublished
@@ -30,21 +30,22 @@ def store_starting_weights(job: StartingWeights, study: TrainingStudy, allocatio
 
 
 def validate_checkpoint(job: Validate | ValidatePublished, study: TrainingStudy, allocation: Allocation) -> None:
-    proteins = job.proteins.folder()
-    if isinstance(job, Validate):
-        has_diverged = job.run.receipt().get("diverged")
-        validation = None if has_diverged else validation_of(job.run.checkpoint(), proteins, study, allocation)
-    else:
+    proteins, length = job.proteins.folder(), study.config.model.max_length
+    if isinstance(job, ValidatePublished):
         # A published model gets the same crops as the study's own models, if it can read so far.
-        validation = validation_of(job.weights.checkpoint(), proteins, study, allocation, study.config.model.max_length)
+        length = min(length, read_config(job.weights.checkpoint()).max_length)
+        validation: dict[str, float] | None = validation_of(
+            job.weights.checkpoint(), proteins, study, allocation, length
+        )
+    elif job.run.receipt().get("diverged"):
+        validation = None
+    else:
+        validation = validation_of(job.run.checkpoint(), proteins, study, allocation, job.run.phase.validation_length)
     job.write_receipt(validation=validation, validation_set=ValidationSet(proteins).digest)
 
 
 def validation_of(
-    checkpoint: Path, proteins: Path, study: TrainingStudy, allocation: Allocation, max_length: int | None = None
+    checkpoint: Path, proteins: Path, study: TrainingStudy, allocation: Allocation, length: int | None
 ) -> dict[str, float]:
-    device = claim_device(allocation)
-    model = load_checkpoint(checkpoint)
-    if max_length and max_length < model.config.max_length:
-        model.config = model.config.model_copy(update={"max_length": max_length})
-    return validate(model, ValidationSet(proteins).sequences(), study.config.validation.seed, device)
+    device, sequences = claim_device(allocation), ValidationSet(proteins).sequences()
+    return validate(load_checkpoint(checkpoint), sequences, study.config.validation.seed, device, length=length)

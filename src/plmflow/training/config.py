@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from plmflow.core.settings import Deciding, Neutral, Settings
-from plmflow.core.values import Fraction
+from plmflow.core.values import Fraction, Label
 from plmflow.corpus.config import CorpusSections
 from plmflow.models.config import ModelConfig
 from plmflow.pipeline.study import Study
@@ -69,11 +69,22 @@ class TrainingConfig(Settings):
         return self
 
 
+class YearChanges(Settings):
+    training: Deciding[dict[str, Any]] = Field(default_factory=dict)
+    """Keys of `training`, other than `schedule`."""
+    model: Deciding[dict[str, Any]] = Field(default_factory=dict)
+    """Only `max_length`, since a model of another shape could not continue this one."""
+    data: Deciding[dict[str, Any]] = Field(default_factory=dict)
+    """Keys of `data`. Each replaces the earlier value whole."""
+
+
 class TrainingSections(CorpusSections):
     seeds: Deciding[tuple[NonNegativeInt, ...]] = Field(default=(0,), min_length=1)
     """Each method is trained once for each of these seeds."""
     model: ModelConfig = Field(default_factory=ModelConfig)
     training: TrainingConfig = Field(default_factory=TrainingConfig)
+    from_year: Deciding[dict[Annotated[Label, BeforeValidator(str)], YearChanges]] = Field(default_factory=dict)
+    """Under a year, the settings that change from that release on. Earlier years keep their runs."""
     methods: Deciding[dict[str, dict[str, Any] | None]] = Field(default_factory=dict)
     """The methods to compare, each with its hyperparameters. Plain `snakemake` builds those named here."""
 

@@ -1,18 +1,19 @@
 """What the jobs `stable` and `decay` do. A job whose run is finished never imports torch."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
 
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
-from plmflow.core.errors import InputError
+from plmflow.core.documents import Document
 from plmflow.corpus.manifest import Corpus
-from plmflow.methods.config import Objective
 from plmflow.models.files import read_config
+from plmflow.training.batches import term_sizes, terms_of
 from plmflow.training.config import TrainingStudy
 from plmflow.training.launch import train
 from plmflow.training.plan import Stable
-from plmflow.training.run import LossTerm, Run, without_empty
+from plmflow.training.run import Run
 from plmflow.training.stopping import Diverged
 
 log = logging.getLogger(__name__)
@@ -47,26 +48,26 @@ def _train(job: Stable, study: TrainingStudy, allocation: Allocation) -> None:
         }
         for term in wanted.terms
     ]
-    tools = {name: version for corpus in job.corpora.values() for name, version in corpus.receipt()["tools"].items()}
-    job.write_receipt(folder=wanted.folder, corpora=corpora, tools=tools)
+    tools = {name: version for corpus in job.every_corpus() for name, version in corpus.receipt()["tools"].items()}
+    job.write_receipt(folder=wanted.folder, corpora=corpora, data=list(_sources(job, wanted)), tools=tools)
+
+
+def _sources(job: Stable, run: Run) -> Iterator[Document]:
+    """Describe each corpus that the whole task draws from, and how many passes it makes over it."""
+    for term, size in zip(run.terms, term_sizes(run), strict=True):
+        assert term.index is not None
+        mix = job.mixes.get(term.index, [])
+        for corpus, share in [(job.corpora[term.index], round(1 - sum(share for _, share in mix), 9)), *mix]:
+            rows, draws = Corpus.open(corpus.folder()).rows, round(share * size * run.settings.steps)
+            counts = {"share": share, "sequences": rows, "draws": draws, "passes": draws / rows}
+            about = {name: corpus.receipt().get(name) for name in ("selection", "make_up")}
+            yield {"term": term.name, "source": corpus.source, **counts, **about}
 
 
 def run_of(job: Stable) -> Run:
-    objective, terms = job.objective.resolved(), []
-    if _sets_of(objective) != _sets_of(job.objective.planned):
-        place = " and ".join(component.source for component in objective.method_config.components)
-        raise InputError(place, "its sets depend on a searched hyperparameter", "Search only weights and losses.")
-    for index, (_, term) in enumerate(objective.terms()):
-        if term.weight:
-            corpus = job.corpora[index]
-            terms.append(LossTerm(Corpus.open(corpus.folder()), term.weight, corpus.set_name, index))
-    phase = job.phase
-    initial = job.initial.folder() if job.initial else None
+    phase, initial = job.phase, job.initial.folder() if job.initial else None
     if initial:
         phase = replace(phase, model=read_config(initial).model_copy(update={"max_length": phase.model.max_length}))
-    parent = job.parent.folder() if job.parent else None
-    return Run(paths.RUNS, phase, without_empty(terms, f"the task of {job.label}"), parent, initial, objective)
-
-
-def _sets_of(objective: Objective) -> list[tuple[str, bool]]:
-    return [(term.draws_from, term.record_weight is None) for _, term in objective.terms()]
+    return Run(
+        paths.RUNS, phase, terms_of(job), job.parent.folder() if job.parent else None, initial, job.objective.resolved()
+    )

@@ -17,10 +17,27 @@ class Phase:
     """A part of a task. `stable` runs to the pre-decay state, and `decay` runs from there to the task's end."""
 
     kind: Literal["stable", "decay"]
-    tasks_before: int
+    task_start: int
+    """How many steps the model has taken before this task."""
     seed: int
     model: ModelConfig
     training: TrainingConfig
+    rate_before: float | None = None
+    """The learning rate of the task before, if this one has another and must ramp to it."""
+    validation_length: int | None = None
+    """The length of the crops for perplexity, if it is not the model's own. It is the same in every year."""
+
+    def followed_by(self, model: ModelConfig, training: TrainingConfig) -> "Phase":
+        """Return the first phase of the next task, given that of this one."""
+        last = self if self.hands_on else self.decay
+        is_another = training.schedule == "wsd" and training.learning_rate != self.training.learning_rate
+        return Phase(
+            "stable", last.steps.stop, self.seed, model, training, self.training.learning_rate if is_another else None
+        )
+
+    def other_length(self) -> list[int]:
+        """Return `validation_length` as an extra part of a key, which is nothing at its default."""
+        return [self.validation_length] if self.validation_length else []
 
     @property
     def decay(self) -> "Phase":
@@ -37,21 +54,25 @@ class Phase:
         """The phase's steps, numbered from the model's very first step."""
         stable_steps = self.training.steps - self.training.decay_steps
         if self.kind == "stable":
-            return range(self._task_start, self._task_start + stable_steps)
-        return range(self._task_start + stable_steps, self._task_start + self.training.steps)
-
-    @property
-    def _task_start(self) -> int:
-        undone = self.training.decay_steps if self.training.schedule == "wsd" else 0
-        return self.tasks_before * (self.training.steps - undone)
+            return range(self.task_start, self.task_start + stable_steps)
+        return range(self.task_start + stable_steps, self.task_start + self.training.steps)
 
     def learning_rate(self, step: int) -> float:
         settings = self.training
         if settings.schedule == "cosine":
-            return settings.learning_rate * self._cosine_share(step + 1 - self._task_start)
+            return settings.learning_rate * self._cosine_share(step + 1 - self.task_start)
         if self.kind == "decay":
             return settings.learning_rate * (self.steps.stop - step) / len(self.steps)
-        return settings.learning_rate * min(1.0, (step + 1) / max(1, settings.warmup_steps))
+        if self.rate_before:
+            left = max(0.0, 1 - (step + 1 - self.task_start) / self._ramp_steps)
+            return settings.learning_rate + left * (self.rate_before - settings.learning_rate)
+        return settings.learning_rate * min(1.0, (step + 1) / max(1, 0 if self.task_start else settings.warmup_steps))
+
+    @property
+    def _ramp_steps(self) -> int:
+        """A changed rate is reached over a warm-up's steps, but within the first half of the stable phase."""
+        half = -(-len(self.steps) // 2)
+        return min(self.training.warmup_steps or half, half)
 
     def _cosine_share(self, steps_done: int) -> float:
         warmup = self.training.warmup_steps
@@ -71,6 +92,8 @@ class Phase:
         del settings["steps"], settings["decay_steps"]
         if self.steps.start > 0 and self.training.schedule == "wsd":
             del settings["warmup_steps"]
+        if self.rate_before and self.kind == "stable":
+            settings["ramp"] = {"from": self.rate_before, "steps": self._ramp_steps}
         span = [self.steps.start, self.steps.stop]
         return {"phase": self.kind, "steps": span, "seed": self.seed, "model": self.model.shape(), **settings}
 

@@ -1,19 +1,25 @@
 """The jobs that train a model through the years, and validate it."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
+from plmflow.core.errors import InputError, suggest
 from plmflow.core.fingerprint import fingerprint
-from plmflow.corpus.plan import Chooser, CorpusJob, CorpusPlan, PlannedObjective, ReadValidationSet
+from plmflow.core.values import SetName
+from plmflow.corpus.config import DataConfig
+from plmflow.corpus.plan import Chooser, CorpusJob, CorpusPlan, Mixture, PlannedObjective, ReadValidationSet
+from plmflow.methods.base import Term
 from plmflow.methods.baselines import FirstYear, Joint
-from plmflow.methods.config import MethodConfig, Objective
+from plmflow.methods.config import DRAWABLE_SETS, MethodConfig, Objective
 from plmflow.models.config import ModelConfig
 from plmflow.models.files import checkpoint_files
 from plmflow.pipeline.job import Job
 from plmflow.pipeline.plan import Plan
 from plmflow.training.config import TrainingConfig, TrainingSections
 from plmflow.training.phase import Phase
+from plmflow.training.recipe import Recipe, recipes_of
 from plmflow.training.run import CHECKPOINT
 
 
@@ -42,10 +48,15 @@ class Stable(Job):
     objective: PlannedObjective
     corpora: Mapping[int, CorpusJob]
     """For each term of the objective that may have a weight, the corpus that it draws from."""
+    mixes: Mapping[int, Mixture]
+    """For some of those terms, the datasets that have a share of its draws."""
     parent: "Stable | None"
     initial: StartingWeights | None
     proteins: Job
     """The job that stores the validation set. It is read only for the metrics."""
+
+    def every_corpus(self) -> list[CorpusJob]:
+        return [*self.corpora.values(), *(job for mix in self.mixes.values() for job, _ in mix)]
 
 
 class Decay(Stable):
@@ -85,33 +96,57 @@ def tasks_of(
     plan: Plan[TrainingSections], method_config: MethodConfig, seed: int, chooser: Chooser | None = None
 ) -> Iterator[Decay]:
     """Yield each year's last job. With a chooser, the searched hyperparameters come from its receipt."""
-    config, latest = plan.study.config, None
+    recipes, latest = plan.of(yearly_recipes), None
     method_config = method_config.unchosen() if chooser else method_config
-    for index, release in enumerate(plan.study.releases):
-        is_first = index == 0
+    continual: Phase | None = None
+    for year, recipe in recipes.items():
+        is_first = continual is None
         objective = PlannedObjective(
             Objective(method_config, is_first), chooser if method_config.acts_on_first_task or not is_first else None
         )
-        year = plan.study.releases[0].year if method_config.is_a(FirstYear) else release.year
-        training = config.training
+        anew = Phase("stable", 0, seed, recipe.model, recipe.training)
+        continual = continual.followed_by(recipe.model, recipe.training) if continual else anew
         if method_config.is_a(Joint):
-            as_long = Phase("decay", index, seed, config.model, training).steps.stop
-            training = training.model_copy(update={"steps": as_long})
-        phase = Phase("stable", index if method_config.continues else 0, seed, config.model, training)
-        decay = plan_task(plan, year, phase, objective, _corpora_of(plan, year, objective), latest)
+            anew = replace(anew, training=recipe.training.model_copy(update={"steps": continual.decay.steps.stop}))
+        phase = comparable(plan, continual if method_config.continues else anew)
+        label = next(iter(recipes)) if method_config.is_a(FirstYear) else year
+        corpora, mixes = _corpora_of(plan, label, objective, recipe.data)
+        decay = plan_task(plan, label, phase, objective, corpora, latest, mixes=mixes)
         if method_config.continues:
             latest = decay if decay.phase.hands_on else decay.parent
         yield decay
 
 
-def _corpora_of(plan: Plan[TrainingSections], year: str, planned: PlannedObjective) -> dict[int, CorpusJob]:
-    return {
-        index: plan.of(CorpusPlan).corpus(
-            year, term.draws_from, weighed_by=(planned, index) if term.record_weight else None
-        )
-        for index, (_, term) in enumerate(planned.planned.terms())
-        if term.weight or planned.chooser
-    }
+def yearly_recipes(plan: Plan[TrainingSections]) -> dict[str, Recipe]:
+    return recipes_of(plan.study.config, [release.year for release in plan.study.releases])
+
+
+def comparable(plan: Plan[TrainingSections], phase: Phase) -> Phase:
+    """Have perplexity measured at the config's own length, whatever length the year trains at."""
+    length = plan.study.config.model.max_length
+    return phase if phase.model.max_length == length else replace(phase, validation_length=length)
+
+
+def _corpora_of(
+    plan: Plan[TrainingSections], year: str, planned: PlannedObjective, data: DataConfig
+) -> tuple[dict[int, CorpusJob], dict[int, Mixture]]:
+    """Plan each term's corpus, and the datasets that are mixed into it."""
+    datasets, planner = plan.study.config.datasets, plan.of(CorpusPlan)
+    corpora: dict[int, CorpusJob] = {}
+    mixes = {}
+    for index, (component, term) in enumerate(planned.planned.terms()):
+        is_a_set = term.draws_from in DRAWABLE_SETS
+        if not is_a_set and term.draws_from not in list(datasets):
+            remedy = suggest(str(term.draws_from), [*DRAWABLE_SETS, *datasets])
+            raise InputError(component.source, f"there is no set {term.draws_from!r}, and no such dataset", remedy)
+        if term.weight or planned.chooser:
+            name, set_name = (year, term.draws_from) if is_a_set else (term.draws_from, "release")
+            weighed_by = (planned, index) if term.record_weight else None
+            corpora[index] = planner.corpus(name, cast(SetName, set_name), weighed_by=weighed_by, data=data)
+            # A dataset is there to be learnt, so it stays out of what a method unlearns.
+            if is_a_set and set_name != "forget" and term.weight >= 0 and (mix := planner.mix(data)):
+                mixes[index] = mix
+    return corpora, mixes
 
 
 def plan_task(
@@ -122,29 +157,44 @@ def plan_task(
     corpora: Mapping[int, CorpusJob],
     parent: Stable | None = None,
     proteins: Job | None = None,
+    mixes: Mapping[int, Mixture] | None = None,
 ) -> Decay:
+    mixes = mixes or {}
     initial = plan_published(plan, stable.model.start_from) if stable.model.start_from else None
     proteins = proteins or plan.of(CorpusPlan).validation_set
     terms = objective.planned.terms()
     weighted = [(corpus.key, terms[index][1].weight) for index, corpus in corpora.items()]
     # These are absent for plain training, whose keys must never change.
-    extras = list(filter(None, [objective.planned.identity(), objective.chooser and objective.chooser.key]))
-    sets = " + ".join(corpus.set_name for corpus in corpora.values())
+    extras: list[object] = list(
+        filter(None, [objective.planned.identity(), objective.chooser and objective.chooser.key])
+    )
+    extras += filter(None, [{index: [(job.key, share) for job, share in mix] for index, mix in mixes.items()}])
+    mixed = list(dict.fromkeys(job for mix in mixes.values() for job, _ in mix))
+    sets = " + ".join(name_of(terms[index][1], corpus) for index, corpus in corpora.items())
+    sets += f" mixed with {' and '.join(job.source for job in mixed)}" if mixed else ""
     sets += "".join(f" with {component.name}" for component in objective.planned.hooked())
 
     def run(kind: type[AnyRun], phase: Phase, parent: Stable | None) -> AnyRun:
         start = parent or initial
         key = fingerprint(phase.settings(), weighted, start and start.key, *extras)
-        needs = [*corpora.values(), *filter(None, (parent, initial, proteins, objective.chooser))]
+        needs = [
+            *dict.fromkeys([*corpora.values(), *mixed]),
+            *filter(None, (parent, initial, proteins, objective.chooser)),
+        ]
         message = f"train {label} on {sets}: {phase.kind}, steps {phase.steps.start + 1}-{phase.steps.stop}"
-        return plan.add(kind(label, key, needs, message, phase, objective, corpora, parent, initial, proteins))
+        return plan.add(kind(label, key, needs, message, phase, objective, corpora, mixes, parent, initial, proteins))
 
     return run(Decay, stable.decay, run(Stable, stable, parent))
 
 
+def name_of(term: Term, corpus: CorpusJob) -> str:
+    """Name a loss term by its set, or by its dataset."""
+    return corpus.set_name if term.draws_from in DRAWABLE_SETS else term.draws_from
+
+
 def plan_validation(plan: Plan[TrainingSections], run: Decay) -> Validate:
     proteins = plan.of(CorpusPlan).validation_set
-    key = fingerprint(run.key, proteins.key, plan.study.config.validation.seed)
+    key = fingerprint(run.key, proteins.key, plan.study.config.validation.seed, *run.phase.other_length())
     return plan.add(Validate(run.label, key, [run, proteins], f"validate {run.label}", run, proteins))
 
 
@@ -156,10 +206,11 @@ def plan_new_model(
     training: TrainingConfig,
     seed: int,
     proteins: Job | None = None,
+    mix: Mixture | None = None,
 ) -> Decay:
     """Plan one task on one corpus. Its stable phase is the parent of the job that is returned."""
     phase = Phase("stable", 0, seed, model, training)
-    return plan_task(plan, label, phase, PlannedObjective(), {0: corpus}, None, proteins)
+    return plan_task(plan, label, phase, PlannedObjective(), {0: corpus}, None, proteins, {0: mix} if mix else {})
 
 
 def plan_published(plan: Plan[TrainingSections], name: str) -> StartingWeights:

@@ -1,22 +1,17 @@
-"""Masked-language modelling by a method: its batches, made a few steps ahead, and its training module."""
+"""Masked-language modelling by a method, as a module that the trainer can run."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
-import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
 from plmflow.core.documents import Document
-from plmflow.corpus.masking import MaskedBatch, crop_and_mask
-from plmflow.corpus.stream import CorpusStream
-from plmflow.models.architectures import ARCHITECTURES
+from plmflow.corpus.masking import MaskedBatch
 from plmflow.models.checkpoint import build_model, load_checkpoint, save_checkpoint
 from plmflow.models.encoder import Encoder
 from plmflow.models.tensors import Tensors
+from plmflow.training.batches import batch_size_of, batches_from
 from plmflow.training.device import speed_of
 from plmflow.training.engine import State
 from plmflow.training.hooks import Hooks
@@ -25,50 +20,6 @@ from plmflow.training.mlm_step import MlmStep, flops_of
 from plmflow.training.ranks import Rank
 from plmflow.training.run import CHECKPOINT, STATE, Run
 from plmflow.training.trainer import TrainingModule
-
-_STEPS_AHEAD = 4
-_LENGTH_SAMPLE = 16_384
-
-
-def batch_size_of(run: Run) -> int:
-    """Turn a size in tokens into a count of sequences, by the first term's mean length. No seed changes it."""
-    settings = run.phase.training
-    if not settings.batch_tokens:
-        return settings.batch_size
-    sample, _ = CorpusStream(run.terms[0].corpus, seed=0).draw(0, _LENGTH_SAMPLE)
-    lengths = np.minimum(pc.binary_length(sample).to_numpy() + 2, run.phase.model.max_length)
-    return max(1, round(settings.batch_tokens / float(lengths.mean())))
-
-
-def term_sizes(run: Run) -> list[int]:
-    """Divide a shared batch among the terms by weight, which gives the least noisy gradient. Each gets at least one."""
-    size = batch_size_of(run)
-    weights = np.abs([term.weight for term in run.terms])
-    if not run.objective.method_config.compute_matched:
-        return [size] * len(weights)
-    spare = max(0, size - len(weights))
-    return [1 + int(share) for share in np.diff(np.round(spare * weights.cumsum() / weights.sum()), prepend=0)]
-
-
-def batches_from(run: Run, first_step: int) -> Iterator[list[MaskedBatch]]:
-    """Yield, for each step that is left, the global batch of each term."""
-    sizes, model = term_sizes(run), run.phase.model
-    streams = [CorpusStream(term.corpus, run.phase.seed) for term in run.terms]
-    alphabet = ARCHITECTURES[model.architecture].alphabet
-    fraction = run.phase.training.mask_fraction
-
-    def make(step: int) -> list[MaskedBatch]:
-        drawn = (stream.draw(step * size, size) for stream, size in zip(streams, sizes, strict=True))
-        return [crop_and_mask(sequences, keys, alphabet, model.max_length, fraction) for sequences, keys in drawn]
-
-    with ThreadPoolExecutor(1) as reader:
-        steps = range(first_step, run.phase.steps.stop)
-        ahead = deque(reader.submit(make, step) for step in steps[:_STEPS_AHEAD])
-        for step in steps:
-            if step + _STEPS_AHEAD in steps:
-                ahead.append(reader.submit(make, step + _STEPS_AHEAD))
-            yield ahead.popleft().result()
-
 
 # This gives extra metrics of the model as it is now. Every rank calls it.
 Monitor = Callable[[Encoder], Row]

@@ -34,9 +34,10 @@ def pretraining(
     launch: LaunchSpec, device: torch.device, rank: Rank, kind: type[Pretraining] = Pretraining
 ) -> Pretraining:
     def monitor(model: Encoder) -> Row:
-        assert launch.validation
+        assert launch.validation and isinstance(launch.run, Run)
         folder, seed = launch.validation
-        measured = validate(model, ValidationSet(folder).sequences(), seed, device, rank)
+        length = launch.run.phase.validation_length
+        measured = validate(model, ValidationSet(folder).sequences(), seed, device, rank, length)
         return {f"validation/{name}": measured[name] for name in ("perplexity", "accuracy")}
 
     assert isinstance(launch.run, Run)

@@ -76,6 +76,12 @@ class LossTerm:
     name: str = "data"
     index: int | None = None
     """Its index among the objective's terms, which decides its loss."""
+    mix: Sequence[tuple["Corpus", float]] = ()
+    """Other corpora, each with its share of the term's draws."""
+
+    def description(self) -> Document:
+        mix = [{"corpus": corpus.digest, "share": share} for corpus, share in self.mix]
+        return {"corpus": self.corpus.digest, "weight": self.weight, **({"mix": mix} if mix else {})}
 
 
 def without_empty(terms: Sequence[LossTerm], place: str) -> list[LossTerm]:
@@ -144,7 +150,7 @@ class Run(Trainable):
             "numerics_version": NUMERICS_VERSION,
             "parent": self.parent.name if self.parent else None,
             **({"initial": self.initial.name} if self.initial and not self.parent else {}),
-            "terms": [{"corpus": term.corpus.digest, "weight": term.weight} for term in self.terms],
+            "terms": [term.description() for term in self.terms],
             "settings": self.phase.settings(),
             **self.objective.identity(),
         }

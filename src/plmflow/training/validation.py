@@ -33,10 +33,11 @@ def fixed_examples(sequences: pa.Table, alphabet: Alphabet, max_length: int, see
 
 @torch.no_grad()
 def validate(
-    model: Encoder, sequences: pa.Table, seed: int, device: torch.device, rank: Rank = ALONE
+    model: Encoder, sequences: pa.Table, seed: int, device: torch.device, rank: Rank = ALONE, length: int | None = None
 ) -> dict[str, float]:
-    """Validate in fp32, so that the numbers do not depend on the device. The ranks share the work."""
-    examples = fixed_examples(sequences, model.alphabet, model.config.max_length, seed)
+    """Validate in fp32, so that the numbers do not depend on the device. Crops are of `length`, or the model's own."""
+    length = length or model.config.max_length
+    examples = fixed_examples(sequences, model.alphabet, length, seed)
     count = len(examples.targets)
     if not count:
         raise InputError("the validation set", "it is too small for any residue to be masked", "Add proteins.")
@@ -51,7 +52,7 @@ def validate(
         "baseline": context_free_perplexity(examples, model.alphabet),
         "proteins": len(sequences),
         "masked_tokens": count,
-        "max_length": model.config.max_length,
+        "max_length": length,
     }
 
 

@@ -110,7 +110,8 @@ def run_trial(job: Trial, study: TuningStudy, allocation: Allocation) -> None:
     assert job.objective.chooser
     values = job.objective.chooser.receipt()["values"]
     try:
-        measured = validation_of(_paused(job, study, allocation), job.proteins.folder(), study, allocation)
+        paused = _paused(job, study, allocation)
+        measured = validation_of(paused, job.proteins.folder(), study, allocation, job.phase.validation_length)
         loss = math.log(measured["perplexity"])
     except (Diverged, OverflowError):
         loss = math.nan

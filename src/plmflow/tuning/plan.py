@@ -130,8 +130,14 @@ def _trial(plan: Plan[TuningSections], decay: Decay, name: str) -> Trial:
     stable, config = decay.parent, plan.study.config
     assert stable
     steps = stable.phase.steps
-    pause_at = min(steps.stop, steps.start + (config.search.trial_steps or max(1, config.training.steps // 2)))
+    pause_at = min(steps.stop, steps.start + (config.search.trial_steps or max(1, stable.phase.training.steps // 2)))
     same = {field.name: getattr(stable, field.name) for field in fields(Stable)}
-    key = fingerprint(stable.key, pause_at, plan.of(CorpusPlan).validation_set.key, config.validation.seed)
+    key = fingerprint(
+        stable.key,
+        pause_at,
+        plan.of(CorpusPlan).validation_set.key,
+        config.validation.seed,
+        *stable.phase.other_length(),
+    )
     message = f"train {name}, steps {steps.start + 1}-{pause_at}"
     return plan.add(replace(Trial(**same, pause_at=pause_at), key=key, message=message))

@@ -4,6 +4,8 @@ default: {threads: 1, mem_mb: 2000, runtime: 60, gpu: 0}
 ingest: {threads: 8, mem_mb: 32000, runtime: 480}
 summary: {threads: 8, mem_mb: 16000, runtime: 240}
 decontaminate: {threads: 32, mem_mb: 64000, runtime: 1440}
+taxa: {mem_mb: 4000}
+clusters: {threads: 32, mem_mb: 128000, runtime: 1440}
 corpus: {threads: 8, mem_mb: 32000, runtime: 480}
 stable: {threads: 16, mem_mb: 96000, runtime: 1440, gpu: 4}
 decay: {threads: 16, mem_mb: 96000, runtime: 1440, gpu: 4}

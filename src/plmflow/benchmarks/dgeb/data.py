@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from plmflow.benchmarks.data import BenchmarkData, BenchmarkPart, Contents
 from plmflow.benchmarks.dgeb.tasks import LINK_COLUMNS, OWNER, REVISIONS, SEQUENCE_COLUMNS, TASKS, Task
 from plmflow.benchmarks.downloads import PinnedFile, download_error
-from plmflow.benchmarks.folders import files_under, plain_name, sheet_of
 from plmflow.core.errors import InputError, first_line
+from plmflow.sources.folders import files_under, plain_name, sheet_of
 
 log = logging.getLogger(__name__)
 

@@ -19,13 +19,13 @@ import pyarrow as pa
 
 from plmflow.benchmarks.data import BenchmarkData, BenchmarkPart, Contents
 from plmflow.benchmarks.downloads import PinnedFile
-from plmflow.benchmarks.folders import files_under, plain_name, sheet_of, streams_of
 from plmflow.benchmarks.peer.tasks import NO_LABEL, SPLITS, TASKS, Task
 from plmflow.core.checksums import checksum_of
 from plmflow.core.errors import InputError, first_line
 from plmflow.core.rng import key_of, permutation
 from plmflow.core.tables import Row, Sheet
 from plmflow.sources.containers import reporting_damage
+from plmflow.sources.folders import files_under, plain_name, sheet_of, streams_of
 
 log = logging.getLogger(__name__)
 

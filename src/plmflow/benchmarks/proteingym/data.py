@@ -10,11 +10,11 @@ import pyarrow as pa
 from plmflow.benchmarks import mutants
 from plmflow.benchmarks.data import BenchmarkData, BenchmarkPart, Contents
 from plmflow.benchmarks.downloads import PinnedFile
-from plmflow.benchmarks.folders import SIMULATED, files_under, plain_name, sheet_of, streams_of
 from plmflow.core.checksums import checksum_of
 from plmflow.core.documents import Document
 from plmflow.core.errors import InputError
 from plmflow.core.tables import Row, Sheet
+from plmflow.sources.folders import SIMULATED, files_under, plain_name, sheet_of, streams_of
 from plmflow.sources.records import normalise
 
 log = logging.getLogger(__name__)

@@ -2,6 +2,7 @@
 # `default`. None of it changes a result, and a profile's set-threads and set-resources override it.
 default: {threads: 2, mem_mb: 4000, runtime: 60, gpu: 0}
 decontaminate: {threads: 8, mem_mb: 8000}
+clusters: {threads: 8, mem_mb: 8000}
 # Set gpu to 0 to use CPUs, where a task takes days.
 stable: {threads: 4, mem_mb: 8000, runtime: 240, gpu: 1}
 decay: {threads: 4, mem_mb: 8000, gpu: 1}

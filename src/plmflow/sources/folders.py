@@ -17,7 +17,7 @@ _COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
 def files_under(folder: Path) -> list[Path]:
     """List a folder's files, the shallowest first. Links are followed, and hidden files are left out."""
     if not folder.is_dir():
-        raise InputError(folder, "there is no folder here", "Give the folder that holds the benchmark's files.")
+        raise InputError(folder, "there is no folder here", "Give the folder that holds the files.")
     files = every_file_under(folder, lambda name: not name.startswith((".", "__MACOSX")))
     return sorted((file for file in files if not file.name.startswith(".")), key=lambda path: (len(path.parts), path))
 
