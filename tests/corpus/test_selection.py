@@ -156,9 +156,7 @@ def test_chances_and_draws_agree_with_brute_force(workdir, seed):
             of_extra if name == "extra" else chances(releases[:3], name, data, ledger, name == "union")
             for name in names
         ]
-        if any(
-            not wanted for name, wanted in zip(names, expected, strict=True) if name not in ("added", "novel", "forget")
-        ):
+        if not all(chances(releases[:3], name, data, ledger) for name in {*names} & {"release", "replay", "union"}):
             with pytest.raises(InputError, match="nothing is left to train on"):
                 corpora_of(2, method)
             continue

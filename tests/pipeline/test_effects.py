@@ -18,7 +18,7 @@ from support.data import protein
 
 BASE = {
     "validation": {"source": "validation.fasta"},
-    "datasets": {"d": {"release": "2011_01"}, "e": {"release": "2012_01"}},
+    "datasets": {"d": {"source": "d.csv"}, "e": {"release": "2012_01"}},
     "splits": {"s": {"release": "2011_01"}, "t": {"release": "2012_01"}},
     "leakage": {"split": "s", "control": "d", "conditions": {"c": {}}},
     "intersections": {"years": ["d", "1"], "large_pair": ["d", "1"]},
@@ -103,6 +103,7 @@ def test_a_field_that_nobody_listed_still_names_the_run():
 @pytest.mark.long
 def test_a_deciding_field_changes_a_key_and_a_neutral_one_retrains_nothing(workdir):
     workdir.study({year: [("a", protein(year))] for year in ("1", "2")})
+    workdir.add_release(3, source="../3.csv")
 
     def planned(keys, changes):
         section = settings = deepcopy(BASE)
