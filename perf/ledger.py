@@ -34,7 +34,9 @@ STREAMED = 100 * 4096
 
 
 def ingest(sources: list[Path], layer: Path, parent: Path | None) -> None:
-    build_layer(layer, parent, lambda _: SourceReader(sources, threads=ALLOCATION.threads, with_clusters=True), ALLOCATION)
+    build_layer(
+        layer, parent, lambda _: SourceReader(sources, threads=ALLOCATION.threads, with_clusters=True), ALLOCATION
+    )
 
 
 def summary(layer: Path) -> None:

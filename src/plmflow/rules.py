@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from plmflow.copep.plan import Result
+from plmflow.copep.summary import before_and_after
 from plmflow.core import paths
 from plmflow.core.errors import PlmflowError
 from plmflow.core.messages import ERROR_PREFIX, WARNING_PREFIX, last_attempt, show_messages
@@ -105,6 +107,9 @@ class Rules:
         self.repeat_messages()
         with _ending_on_errors():
             self._decisions.require_all_current()
+            for job in self.plan.jobs_of(Result):
+                if job.base and job in self._decisions.asked_for and job.is_current:
+                    log.info("%s", before_and_after(job))
 
     def explain_failure(self) -> None:
         if not any(line.startswith(ERROR_PREFIX) for line in self.repeat_messages()):

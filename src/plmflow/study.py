@@ -18,11 +18,11 @@ from plmflow.core.settings import Neutral, SettingsFile
 from plmflow.figures.config import FigureSections
 from plmflow.ledger.plan import Download
 from plmflow.methods.entries import lint_method, read_methods
-from plmflow.models.files import checkpoint_files
 from plmflow.pipeline.plan import Plan
 from plmflow.pipeline.study import FROZEN_STUDY, Study, recall, signature_of
 from plmflow.sources.config import Source
 from plmflow.sources.releases import Release, read_releases
+from plmflow.training.published import checkpoint_sources
 from plmflow.training.recipe import recipes_of
 
 log = logging.getLogger(__name__)
@@ -133,9 +133,10 @@ def _local_paths(study: Study[Config]) -> list[str]:
     typed += filter(None, [config.data.taxonomy, *(recipe.data.taxonomy for recipe in recipes)])
     typed += filter(None, [config.figures.style])
     checkpoints = [config.model.start_from, config.intersections.large_model.start_from, *config.references.values()]
+    checkpoints += [config.leakage.reference, config.leakage.model.start_from]
     return [
         *(location for source in sources for location in study.locations(source) if not is_url(location)),
-        *(path for name in checkpoints for path in checkpoint_files(name)),
+        *(path for name in checkpoints for path in checkpoint_sources(name)),
         *(resolve(path, Path()) for path in typed),
     ]
 

@@ -66,6 +66,10 @@ class Benchmark:
     """Scores one task again from its evaluation's folder, on the examples whose proteins have these digests."""
     reads_validation_set: bool = False
     """Whether it regroups the validation proteins. `read` is then also given their records and their seed."""
+    needs_head: bool = True
+    """Whether it predicts residues. If not, a classifier or a bare encoder can be scored too."""
+    headline: str = ""
+    """The key of its block that sums it up in one number, if there is one."""
     resumes: bool = True
     """Whether `score` keeps each finished piece in the journal."""
     tools: tuple[str, ...] = ()

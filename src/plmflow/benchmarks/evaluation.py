@@ -84,15 +84,16 @@ def evaluate(
     root: Path,
     allocation: Allocation,
     length: int | None = None,
+    keep_ends: bool = False,
 ) -> Evaluation:
-    """Score a checkpoint unless that has been done. `length` stands in for its own context length."""
-    settings = config.deciding(), PROTOCOL_VERSION, *filter(None, [length])
+    """Score a checkpoint unless that has been done. `length` and `keep_ends` stand in for its own settings."""
+    settings = config.deciding(), PROTOCOL_VERSION, *filter(None, [length, keep_ends])
     folder = root / fingerprint(checkpoint_digest(checkpoint), data.folder.name, *settings)
     with locked(folder):
         if not (folder / _SCORES).exists():
             remove_drafts(folder)
             journal = Journal(folder)
-            block = _score(checkpoint, data, config, journal, allocation, length)
+            block = _score(checkpoint, data, config, journal, allocation, length, keep_ends)
             write_document(folder / _SCORES, "benchmark", {"benchmark": data.name, "block": block})
             journal.close()
     return Evaluation(folder)
@@ -105,12 +106,13 @@ def _score(
     journal: Journal,
     allocation: Allocation,
     length: int | None,
+    keep_ends: bool,
 ) -> Document:
     # A finished evaluation is found without waiting for torch.
     from plmflow.benchmarks.inference import load_for_inference
 
     benchmark = BENCHMARKS[data.name]
-    model = load_for_inference(checkpoint, allocation, config.computed_in(), length)
+    model = load_for_inference(checkpoint, allocation, config.computed_in(), length, keep_ends, benchmark.needs_head)
     scores = benchmark.score(model, data, config, journal)
     tools = {name: version(name) for name in ("torch", *benchmark.tools)}
     coverage = data.coverage()

@@ -33,12 +33,16 @@ _CPU_NUMBERS = 320_000
 
 
 def load_for_inference(
-    checkpoint: Path, allocation: Allocation, precision: Precision = "fp32", length: int | None = None
+    checkpoint: Path,
+    allocation: Allocation,
+    precision: Precision = "fp32",
+    length: int | None = None,
+    keep_ends: bool = False,
+    needs_head: bool = True,
 ) -> Encoder:
-    """Load a model onto the job's device. `length` stands in for its own context length."""
+    """Load a model onto the job's device. `length` and `keep_ends` stand in for its own settings."""
     device = claim_device(allocation)
-    model = load_checkpoint(checkpoint)
-    model.config = model.config.model_copy(update={"max_length": length or model.config.max_length})
+    model = load_checkpoint(checkpoint, needs_head).cropping(length, keep_ends or None)
     if not all(parameter.isfinite().all() for parameter in model.parameters()):
         raise InputError(checkpoint, "some of its weights are not finite", "Evaluate an earlier checkpoint.")
     if precision == "bf16":
@@ -137,6 +141,8 @@ class MaskedMarginals:
             starts = np.clip(batch - width // 2, 0, len(tokens) - width)
             windows = tokens[starts[:, None] + np.arange(width)].ravel()
             offsets = np.arange(len(batch) + 1) * width
+            if model.config.keep_ends:
+                windows[offsets[:-1]], windows[offsets[1:] - 1] = model.alphabet.start, model.alphabet.end
             masked = offsets[:-1] + batch - starts
             windows[masked] = model.alphabet.mask
             logits = model(Packed.of(windows, offsets, device), torch.from_numpy(masked).to(device))

@@ -16,10 +16,11 @@ from plmflow.core.locations import is_url
 from plmflow.core.locks import locked
 from plmflow.ledger import source_checksums
 from plmflow.ledger.plan import Download
+from plmflow.models.files import expects_ends, read_config
 from plmflow.pipeline.study import signature_of
 from plmflow.sources.fetch import fetch_files
 from plmflow.sources.reader import SourceReader
-from plmflow.training.plan import Decay
+from plmflow.training.plan import Decay, base_of
 from plmflow.training.run import SNAPSHOTS
 
 log = logging.getLogger(__name__)
@@ -78,7 +79,9 @@ def score_checkpoints(job: Evaluate | Snapshots, study: BenchmarkStudy, allocati
     data = BenchmarkData(job.data.folder())
     config = study.config.benchmarks.of(data.name)
     if isinstance(job, Evaluate):
-        evaluation = evaluate(job.model.checkpoint(), data, config, paths.EVALUATIONS, allocation, job.length)
+        checkpoint, base = job.model.checkpoint(), base_of(job.model) if job.data.proteins else None
+        keep_ends = bool(base and expects_ends(base.checkpoint(), job.length or read_config(checkpoint).max_length))
+        evaluation = evaluate(checkpoint, data, config, paths.EVALUATIONS, allocation, job.length, keep_ends)
         job.write_receipt(folder=evaluation.folder, blocks={data.name: evaluation.block()})
         return
     points, block = [], {}

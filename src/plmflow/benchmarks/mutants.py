@@ -1,4 +1,4 @@
-"""Mutants such as `A14D` or `A14D:K20R`, checked against their protein."""
+"""Mutants such as `A14D`, `A14D:K20R` or `p.Ala14Asp`, checked against their protein."""
 
 import re
 from collections.abc import Iterable
@@ -6,16 +6,31 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from Bio.Data.IUPACData import protein_letters_3to1_extended
 
 from plmflow.core.arrow import Indices, unpack_strings
 from plmflow.core.errors import InputError
-from plmflow.core.tables import Row
+from plmflow.models.architectures import Alphabet
 
 COLUMN = "mutant"
 
-_SUBSTITUTION = re.compile(r"([A-Z])([0-9]{1,7})([A-Z])")
-_SEPARATORS = re.compile(r"[:;,/+\s]+")
-_WILD_TYPE = "WT"
+_LETTER_OF = {name.upper(): letter for name, letter in protein_letters_3to1_extended.items()} | {"SEC": "U"}
+_RESIDUE = f"{'|'.join(_LETTER_OF)}|[A-Z]"
+_SUBSTITUTION = re.compile(rf"({_RESIDUE})(-?[0-9]{{1,7}})({_RESIDUE}|=)", re.IGNORECASE | re.ASCII)
+_SEPARATORS = re.compile(r"(?:[:;,/+_|&\s]|(?<=[0-9][A-Za-z=])-|(?<=[0-9][A-Za-z]{3})-)+")
+# HGVS may name the protein first, and puts brackets around a list or a prediction.
+_HGVS_MARKS = re.compile(r"^\S+?:(?=p\.)|(?<![A-Za-z])p\.|[\[\]()]", re.IGNORECASE)
+_WILD_TYPE = re.compile(r"_?wt|_sy|wild[ _-]?type|=", re.IGNORECASE)
+# X is a stop to ANNOVAR and an unknown residue to others, and neither has a score.
+_UNSCORABLE = re.compile(
+    r"[0-9][a-z]{0,3}(fs|ext)|[0-9](del|ins|dup|ter|stop)|[0-9](x|xaa|-|~|\?)(?![a-z0-9])"
+    r"|\*|\N{GREEK CAPITAL LETTER DELTA}|(?<![a-z])(del|ins|ter)[a-z]*[0-9]|^(0|\?|n/?a)$",
+    re.IGNORECASE,
+)
+
+
+class Unscorable(InputError):
+    """A mutant that is well formed, and is more than substitutions."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,25 +41,32 @@ class Mutant:
     """The residue that each position becomes."""
 
     @classmethod
-    def of(cls, row: Row, sequence: str) -> "Mutant":
-        text = row.text(COLUMN).upper()
+    def parse(
+        cls, text: str, place: object, sequence: str, offset: int = 0, alphabet: Alphabet | None = None
+    ) -> "Mutant":
+        """Read a mutant whose positions are `offset` above those of the sequence."""
+        bare, quoted = _HGVS_MARKS.sub("", text).strip(), repr(text[:60])
+        if _UNSCORABLE.search(bare):
+            cause = f"{quoted} is not a list of substitutions: it has a stop, an insertion, a deletion or an unknown"
+            raise Unscorable(place, cause, "Remove it. 'plmflow score --skip-unscorable' leaves its score empty.")
         changes: dict[int, str] = {}
-        for word in [] if text == _WILD_TYPE else _SEPARATORS.split(text):
+        for word in [] if _WILD_TYPE.fullmatch(bare) else _SEPARATORS.split(bare):
             if not (match := _SUBSTITUTION.fullmatch(word)):
-                remedy = "Write it as A14D, or A14D:K20R. Stops, insertions and deletions cannot be scored."
-                raise InputError(row.place, f"{text[:60]!r} is not a list of substitutions", remedy)
-            position = int(match[2])
-            remedy = "Positions count from 1 in the whole sequence; check the mutant and the sequence."
+                remedy = "Write it as A14D, A14D:K20R or p.Ala14Asp."
+                raise InputError(place, f"{quoted} is not a list of substitutions", remedy)
+            old, new = (_LETTER_OF.get(name.upper(), name.upper()) for name in (match[1], match[3]))
+            position = int(match[2]) - offset
+            remedy = f"The sequence's first residue is number {1 + offset}. 'plmflow score --offset' shifts that."
             if not 1 <= position <= len(sequence):
-                raise InputError(row.place, f"{word} lies outside the sequence of {len(sequence)} residues", remedy)
-            if sequence[position - 1] != match[1]:
-                cause = (
-                    f"{word} expects {match[1]} at position {position}, but the sequence has {sequence[position - 1]}"
-                )
-                raise InputError(row.place, cause, remedy)
+                raise InputError(place, f"{word} lies outside the sequence of {len(sequence)} residues", remedy)
+            if sequence[position - 1] != old:
+                cause = f"{word} expects {old} at position {match[2]}, but the sequence has {sequence[position - 1]}"
+                raise InputError(place, cause, remedy)
             if position in changes:
-                raise InputError(row.place, f"{text[:60]} changes position {position} twice", "Give each its own row.")
-            changes[position] = match[3]
+                raise InputError(place, f"{text[:60]} changes position {match[2]} twice", "Give each its own row.")
+            changes[position] = old if new == "=" else new
+            for letter in (letter for letter in (old, changes[position]) if alphabet and letter not in alphabet.tokens):
+                raise Unscorable(place, f"the model has no token for {letter}", "Remove the row.")
         return cls(list(changes), "".join(changes.values()))
 
 

@@ -10,7 +10,8 @@ from plmflow.core.locations import resolve
 from plmflow.corpus.plan import CorpusPlan, ReadValidationSet
 from plmflow.pipeline.job import Job
 from plmflow.pipeline.plan import Plan
-from plmflow.training.plan import Decay, Model
+from plmflow.training.plan import Decay, Model, base_of
+from plmflow.training.published import framing_mark
 
 
 class ReadBenchmark(Job):
@@ -72,9 +73,12 @@ def evaluation_of(plan: Plan[BenchmarkSections], name: str, model: Model) -> Eva
     """Plan a model's scoring on a benchmark, whether or not that is enabled. The job's folder is an `Evaluation`."""
     data = data_of(plan, name)
     length = model.phase.validation_length if data.proteins and isinstance(model, Decay) else None
-    key = fingerprint(model.key, data.key, plan.study.config.benchmarks.of(name).deciding(), *filter(None, [length]))
+    base = base_of(model) if data.proteins else None
+    crops = *filter(None, [length]), *framing_mark(base.name if base else "", plan.study.config.model.max_length)
+    key = fingerprint(model.key, data.key, plan.study.config.benchmarks.of(name).deciding(), *crops)
+    needs = list(dict.fromkeys(filter(None, [model, data, base])))
     message = f"score {model.label} on {name}"
-    return plan.add(_KINDS[name](model.label, key, [model, data], message, model, data, length))
+    return plan.add(_KINDS[name](model.label, key, needs, message, model, data, length))
 
 
 def evaluations_of(plan: Plan[BenchmarkSections], model: Model) -> list[Job]:

@@ -34,3 +34,12 @@ def allocation_from(arguments: Namespace) -> Allocation:
         raise InputError("--threads", "it should be at least 1", "See --help.")
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return Allocation(arguments.threads or allowed, Allocation.for_a_command().memory_mb)
+
+
+def context_from(arguments: Namespace) -> int | None:
+    length: int | None = arguments.max_length
+    if length is not None and length < 3:
+        raise InputError(
+            "--max-length", "it counts the start and end tokens, so it should be at least 3", "See --help."
+        )
+    return length

@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
+from plmflow.cli.flags import allocation_from
 from plmflow.core import paths
 from plmflow.core.errors import InputError
 from plmflow.core.locations import files_matching, is_url, resolve, split_list
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 _PRESETS = Path(__file__).with_name("presets")
 _RELEASES = Path("config/releases.tsv")
 _TARGETS = Path("config/targets")
+_OWN_YEAR = "mine"
 
 _SNAKEFILE = """from plmflow.core.paths import BUNDLE
 
@@ -38,13 +40,15 @@ rule default:
 
 def run(arguments: Namespace) -> None:
     directory: Path = arguments.directory
-    preset = arguments.preset or ("small" if arguments.releases else "demo")
+    preset = arguments.preset or ("small" if arguments.releases or arguments.start_from else "demo")
     _check_flags(preset, arguments)
     files = {
         Path("Snakefile"): _SNAKEFILE,
         Path(".gitignore"): "/.snakemake/\n/logs/\n/resources/\n/results/\n",
         paths.CONFIG: _config(preset, arguments.validation),
-        _RELEASES: _table(_releases(preset, arguments.releases)),
+        _RELEASES: _table(
+            [_only_release(arguments.fasta)] if arguments.fasta else _releases(preset, arguments.releases)
+        ),
         Path("config/README.md"): (paths.BUNDLE / "config/README.md").read_text(),
         paths.SITE_PROFILE: (paths.BUNDLE / paths.SITE_PROFILE).read_text(),
         Path("profiles/default/config.yaml"): (paths.BUNDLE / "workflow/profiles/default/config.yaml").read_text(),
@@ -58,16 +62,26 @@ def run(arguments: Namespace) -> None:
             raise InputError(path, "it exists already, and init overwrites nothing", "Name a new directory.")
     if directory.exists() and not directory.is_dir():
         raise InputError(directory, "it is a file", "Name a new directory.")
+    if arguments.start_from:
+        # Its imports take a second, which the other presets need not wait for.
+        from plmflow.cli.start_from import files_for
+
+        files |= files_for(arguments, allocation_from(arguments))
     if preset == "demo":
         write_demo_data(directory / "simulated")
     for name, text in files.items():
         (directory / name).parent.mkdir(parents=True, exist_ok=True)
         (directory / name).write_text(text, encoding="utf-8")
-    log.info("made a '%s' working directory. Next: cd %s && snakemake -n", preset, shlex.quote(str(directory)))
+    kind, command = ("", "snakemake") if arguments.start_from else (f" '{preset}'", "snakemake -n")
+    log.info("made a%s working directory. Next: cd %s && %s", kind, shlex.quote(str(directory)), command)
 
 
 def _check_flags(preset: str, arguments: Namespace) -> None:
-    if preset == "small" and not (arguments.releases and arguments.validation):
+    if arguments.start_from or arguments.fasta:
+        if not (arguments.start_from and arguments.fasta) or arguments.preset or arguments.releases:
+            remedy = "Give both, and neither --preset nor --releases. In any other study, set model.start_from."
+            raise InputError("--start-from and --fasta", "together they make a study of their own", remedy)
+    elif preset == "small" and not (arguments.releases and arguments.validation):
         raise InputError("--preset small", "it runs on your own files", "Give --releases TSV and --validation FASTA.")
     if preset == "demo" and (arguments.releases or arguments.validation):
         raise InputError("--preset demo", "it simulates its own data", "For your own files, use --preset small.")
@@ -104,6 +118,12 @@ def _releases(preset: str, table: Path | None) -> list[Release]:
         return [Release(year=year, release=release) for year, release in RELEASES.items()]
     papers = read_releases(paths.BUNDLE / _RELEASES)
     return papers if preset == "paper" else [release.model_copy(update={"records": None}) for release in papers]
+
+
+def _only_release(fasta: Path) -> Release:
+    if ";" in (source := _absolute(str(fasta), Path(), "--fasta")):
+        raise InputError("--fasta", "a ';' separates the files of a release", "Rename the file, or its folder.")
+    return Release(year=_OWN_YEAR, release=_OWN_YEAR, source=source)
 
 
 def _sources(release: Release, table: Path) -> dict[str, str]:

@@ -16,6 +16,7 @@ from plmflow.splits.config import SplitSettings
 # This makes a command's parser from its name and its summary. A command that shares a module is `module:name`.
 Command = Callable[[str, str], argparse.ArgumentParser]
 
+_MODEL = "a result's name such as 2024/replay, a checkpoint's folder, or a name on the Hugging Face hub"
 _FORMATS = ["fasta", "tsv", "sheet"]
 _SHEET = "sheet: the same, with a ' before any identifier that a spreadsheet would run as a formula"
 
@@ -31,10 +32,10 @@ def build_parser() -> argparse.ArgumentParser:
     def command(place: str, summary: str) -> argparse.ArgumentParser:
         module, _, name = place.rpartition(":")
         added = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        added.set_defaults(action=f"{module}:run_{name}" if module else f"{name}:run")
+        added.set_defaults(action=f"{module}:run_{name}" if module else f"{name.replace('-', '_')}:run")
         return added
 
-    for add in (_add_running, _add_ledger, _add_splits, _add_scoring, _add_annotating):
+    for add in (_add_running, _add_ledger, _add_splits, _add_scoring, _add_using, _add_annotating):
         add(command)
     return parser
 
@@ -50,6 +51,9 @@ def _add_running(command: Command) -> None:
     )
     init.add_argument("--releases", type=Path, metavar="TSV", help="a table with the columns year, release, source")
     init.add_argument("--validation", metavar="FASTA", help="the validation proteins, as a path or a URL")
+    init.add_argument("--start-from", metavar="MODEL", help=f"with --fasta, a model to continue: {_MODEL}")
+    init.add_argument("--fasta", type=Path, metavar="FILE", help="the proteins to continue it on")
+    _add_threads(init)
 
     plan = command("plan", "estimate the disk, GPU-hours and days still needed, and show what Slurm is asked for")
     plan.add_argument("targets", nargs="*", metavar="TARGET", help="as for snakemake")
@@ -133,17 +137,9 @@ def _add_splits(command: Command) -> None:
 
 
 def _add_scoring(command: Command) -> None:
-    evaluate = command("scoring:evaluate", "score a checkpoint on a validation set, ProteinGym, PEER or DGEB")
-    score = command("scoring:score", "add a model's score to a table of mutants, on standard output")
-    for parser in (evaluate, score):
-        parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder, or a name on the Hugging Face hub")
-        parser.add_argument(
-            "--precision",
-            choices=get_args(Precision),
-            default="fp32",
-            help="bf16 is 4 to 6 times as fast on a GPU, and moves scores slightly. Perplexity is always in fp32. "
-            "Default: fp32",
-        )
+    evaluate = command("evaluate", "score a checkpoint on a validation set, ProteinGym, PEER or DGEB")
+    score = command("score", "add a model's score to a table of mutants, on standard output")
+    _add_model(evaluate, score)
 
     evaluate.add_argument("--out", type=Path, required=True, metavar="JSON")
     evaluate.add_argument("--validation", type=Path, metavar="FASTA", help="proteins for perplexity and accuracy")
@@ -152,16 +148,73 @@ def _add_scoring(command: Command) -> None:
         evaluate.add_argument(f"--{name}", type=Path, metavar="DIR", help=summary)
     evaluate.add_argument("--no-msa-crop", action="store_true", help="ProteinGym: show the model whole proteins")
     evaluate.add_argument("--regime", choices=get_args(Regime), default="frozen", help="PEER's. Default: frozen")
+    evaluate.add_argument(
+        "--max-length",
+        type=int,
+        metavar="N",
+        help="to compare models: show each the same inputs, of at most N tokens with the start and end tokens. "
+        "Default: the model's own context",
+    )
 
     score.add_argument("--sequence", required=True, metavar="SEQ", help="the wild type, or a FASTA file that holds it")
-    score.add_argument(
-        "--mutants",
-        type=Path,
-        required=True,
-        metavar="CSV",
-        help="a table with a column 'mutant', as A14D or A14D:K20R",
+    mutants = score.add_mutually_exclusive_group(required=True)
+    mutants.add_argument(
+        "--mutants", type=Path, metavar="CSV", help="a table of mutants such as A14D:K20R or p.Ala14Asp"
     )
-    _add_threads(evaluate, score)
+    mutants.add_argument("--all-singles", action="store_true", help="score every single substitution")
+    score.add_argument(
+        "--column", metavar="NAME", help="the column of mutants. Default: 'mutant', or another usual name"
+    )
+    score.add_argument(
+        "--offset",
+        type=int,
+        default=0,
+        metavar="N",
+        help="the sequence's first residue has the number N + 1. Default: 0",
+    )
+    score.add_argument("--skip-unscorable", action="store_true", help="leave the score of a stop or an indel empty")
+    score.add_argument("--heat-map", type=Path, metavar="FILE", help="with --all-singles: also draw a PNG, PDF or SVG")
+
+
+def _add_using(command: Command) -> None:
+    command("models", "list every checkpoint here, superseded ones too, with its scores")
+    export = command("export-model", "write a folder that transformers opens without plmflow, with a model card")
+    export.add_argument("model", metavar="MODEL", help=_MODEL)
+    export.add_argument("directory", type=Path, metavar="DIR")
+
+    embed = command("embed", "write each protein's embedding to a Parquet file; after a stop, the same command goes on")
+    _add_model(embed)
+    embed.add_argument("file", type=Path, metavar="FILE", help="FASTA, or a table with a column 'sequence'")
+    embed.add_argument("--out", type=Path, required=True, metavar="PARQUET")
+    embed.add_argument(
+        "--layer",
+        type=int,
+        default=-1,
+        metavar="N",
+        help="the output of block N; 0 is the embedded tokens. Default: the last block's, after the final norm",
+    )
+    embed.add_argument("--per-residue", action="store_true", help="add a column 'residues', with a vector for each")
+    embed.add_argument(
+        "--max-length",
+        type=int,
+        metavar="N",
+        help="a protein of more tokens is read in equal pieces. Default: the model's own context",
+    )
+    for name in ("sequence", "identifier"):
+        embed.add_argument(f"--{name}-column", default="", metavar="NAME", help="Default: one of the usual names")
+
+
+def _add_model(*commands: argparse.ArgumentParser) -> None:
+    for command in commands:
+        command.add_argument("model", metavar="MODEL", help=_MODEL)
+        command.add_argument(
+            "--precision",
+            choices=get_args(Precision),
+            default="fp32",
+            help="bf16 is 4 to 6 times as fast on a GPU, and moves the numbers slightly. Perplexity is always in fp32. "
+            "Default: fp32",
+        )
+    _add_threads(*commands)
 
 
 def _add_annotating(command: Command) -> None:

@@ -4,7 +4,6 @@ import sys
 from argparse import Namespace
 from itertools import islice
 
-from plmflow.cli.models import run_named
 from plmflow.cli.tables import write_rows
 from plmflow.core import paths
 from plmflow.core.errors import InputError
@@ -12,6 +11,7 @@ from plmflow.pipeline.freshness import Freshness
 from plmflow.study import load_plan
 from plmflow.training.batches import proteins_from, terms_of
 from plmflow.training.run import Run
+from plmflow.use.names import run_named
 
 
 def run(arguments: Namespace) -> None:

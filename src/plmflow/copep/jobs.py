@@ -1,5 +1,6 @@
 """What the jobs do that gather other jobs' numbers into results."""
 
+import logging
 from pathlib import Path
 
 from plmflow.benchmarks.data import BenchmarkData
@@ -16,8 +17,10 @@ from plmflow.methods.config import MethodConfig
 from plmflow.pipeline.job import Job
 from plmflow.pipeline.study import provenance
 from plmflow.training.metrics import curves_of, spent_in
-from plmflow.training.plan import Validate
+from plmflow.training.plan import Validate, ValidatePublished
 from plmflow.training.run import read_manifest
+
+log = logging.getLogger(__name__)
 
 
 def write_result(job: Result | Reference, study: CopepStudy, allocation: Allocation) -> None:
@@ -57,6 +60,7 @@ def _own(job: Result, study: CopepStudy) -> Document:
         **job.heading,
         "simulated": config.simulated,
         **{name: value for name, value in seeds[0].items() if name != "seed"},
+        **(_base(job, job.base, manifest) if job.base else {}),
         "corpora": first.run.receipt()["corpora"],
         "data": first.run.receipt().get("data", []),
         "seeds": seeds,
@@ -66,12 +70,24 @@ def _own(job: Result, study: CopepStudy) -> Document:
     }
 
 
+def _base(job: Result, base: ValidatePublished, manifest: Document) -> Document:
+    validation, setting = base.receipt()["validation"], job.validations[0].run.phase.model.keep_ends
+    if setting is None and validation["keep_ends"] and not manifest["settings"]["model"].get("keep_ends"):
+        log.warning(
+            "%s was trained on crops that lack the start and end tokens, which %s expects. Its perplexity is measured "
+            "with them. Set model.keep_ends to true to train it again with them, or to false to keep it as it is.",
+            *(job.path, base.weights.name),
+        )
+    return {"base": {**base.weights.identity(), "validation": validation}}
+
+
 def _published(job: Reference, study: CopepStudy) -> Document:
     validation = job.validation.receipt()
     weights = job.validation.weights
     inputs = {"weights": weights.checkpoint().name, "validation_set": validation["validation_set"]}
     return {
         "reference": job.label,
+        **weights.identity(),
         "source": study.config.references[job.label],
         "simulated": study.config.simulated,
         "checkpoint": str(weights.checkpoint()),

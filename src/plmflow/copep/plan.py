@@ -29,11 +29,13 @@ from plmflow.training.plan import (
     Decay,
     Validate,
     ValidatePublished,
+    plan_base_validation,
     plan_new_model,
     plan_published,
     plan_validation,
     tasks_of,
 )
+from plmflow.training.published import framing_mark
 from plmflow.tuning.plan import plan_search
 
 _MOST_NAMES = 2
@@ -57,6 +59,8 @@ class Result(ModelResult):
     """The validation of each seed's model."""
     evaluations: list[list[Job]]
     """The benchmarks of each seed's model."""
+    base: ValidatePublished | None
+    """The validation of the checkpoint in `start_from`."""
 
 
 class Reference(ModelResult):
@@ -181,14 +185,20 @@ def _plan_result(
     """Plan a model's result, given its last training job for each seed."""
     validations = [plan_validation(plan, run) for run in runs]
     evaluations = [evaluations_of(plan, run) if with_benchmarks else [] for run in runs]
-    needs = [*validations, *runs, *(job for jobs in evaluations for job in jobs)]
+    base = plan_base_validation(plan, runs[0])
+    needs = [
+        *validations,
+        *runs,
+        *(job for jobs in evaluations for job in jobs),
+        *([base, base.weights] if base else []),
+    ]
     # A shared run is planned once, under whichever method came first.
     method_config = plan.study.method_configs.get(heading.get("method", ""), MethodConfig())
     key = fingerprint(
         [job.key for job in needs], method_config.hyperparameters(), method_config.is_tuned, plan.study.config.simulated
     )
     return plan.add(
-        Result(f"{year}-{path.stem}", key, needs, f"write {path}", path, heading, year, validations, evaluations)
+        Result(f"{year}-{path.stem}", key, needs, f"write {path}", path, heading, year, validations, evaluations, base)
     )
 
 
@@ -231,7 +241,8 @@ def _plan_reference(plan: Plan[CopepSections], name: str) -> Reference:
     config, proteins = plan.study.config, plan.of(CorpusPlan).validation_set
     weights = plan_published(plan, config.references[name])
     path = paths.RESULTS / "references" / f"{name}.json"
-    key = fingerprint(weights.key, proteins.key, config.validation.seed, config.model.max_length)
+    length = config.model.max_length
+    key = fingerprint(weights.key, proteins.key, config.validation.seed, length, *framing_mark(weights.name, length))
     validation = plan.add(ValidatePublished(name, key, [weights, proteins], f"validate {name}", weights, proteins))
     evaluations = evaluations_of(plan, weights)
     needs = [weights, validation, *evaluations]

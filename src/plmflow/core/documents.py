@@ -20,6 +20,7 @@ FORMAT_VERSIONS = {
     "checkpoint": 1,
     "clusters": 1,
     "corpus": 1,
+    "embeddings": 1,
     "head": 1,
     "hits": 1,
     "labels": 1,

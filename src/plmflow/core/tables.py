@@ -19,6 +19,10 @@ _MAX_TITLE_LINES = 100
 _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
+class NoHeader(InputError):
+    """No line near the start of a text names any of the required columns."""
+
+
 class Sheet:
     """A table that yields its rows. Titles, comments and blank rows are skipped, and names match in any case."""
 
@@ -27,11 +31,11 @@ class Sheet:
     ) -> None:
         """Read the header. In a table that `is_typed` by hand, a row is one line, and spaces may be the delimiter."""
         self.place, self._text, self._is_typed = place, text, is_typed
-        self._lines_to_header, self.delimiter, self.header = self._find_header(required)
+        self.header_line, self.delimiter, self.header = self._find_header(required)
         self._keys = [column_key(name) for name in self.header]
         self._indices: dict[str, int | None] = {}
         self._starts_with_required = self._keys[0] in map(column_key, required)
-        place, known = f"{place}, line {self._lines_to_header}", [*required, *optional]
+        place, known = f"{place}, line {self.header_line}", [*required, *optional]
         # A column of the user's own is left alone, unless it looks like a mistyped one of ours.
         for key in self._keys if is_typed else []:
             if key not in known and get_close_matches(key, known, cutoff=0.75):
@@ -51,16 +55,16 @@ class Sheet:
 
     def rows_of(self, text: Iterator[str]) -> Iterator["Row"]:
         """Yield the rows of a text that is too long to hold, and that begins as the sheet's own does."""
-        lines = islice(text, self._lines_to_header, None)
+        lines = islice(text, self.header_line, None)
         reader, width = _reader(lines, self.delimiter), len(self.header)
         records = (_typed_cells(line, self.delimiter, width) for line in lines) if self._is_typed else reader
         unnamed = [index for index, name in enumerate(self.header) if self._is_typed and not name]
-        number = self._lines_to_header + 1
+        number = self.header_line + 1
         try:
             for fields in records:
                 cells = [field.strip() for field in fields]
                 row = Row(self, number, cells[:width] + [""] * (width - len(cells)))
-                number = number + 1 if self._is_typed else self._lines_to_header + reader.line_num + 1
+                number = number + 1 if self._is_typed else self.header_line + reader.line_num + 1
                 if not any(cells) or self._is_comment(cells) or row.cells == self.header:
                     continue
                 if any(cells[width:]) or (unnamed and any(row.cells[index] for index in unnamed)):
@@ -98,7 +102,7 @@ class Sheet:
             if best == len(wanted):
                 break
         if not header:
-            raise InputError(self.place, "it has no header line", f"Start it with the columns: {', '.join(required)}.")
+            raise NoHeader(self.place, "it has no header line", f"Start it with the columns: {', '.join(required)}.")
         return header
 
 

@@ -14,7 +14,7 @@ from plmflow.models.architectures import Alphabet
 # These are shares of the selected residues. The rest stay as they are.
 MASKED_SHARE, REPLACED_SHARE = 0.8, 0.1
 
-_CROP, _SELECTION, _TREATMENT, _REPLACEMENT, _NOISE = range(5)
+_CROP, _SELECTION, _TREATMENT, _REPLACEMENT, _NOISE, _DROPOUT = range(6)
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class MaskedBatch:
     targets: Indices
     noise: np.typing.NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
     """A random fraction for each target, for a loss that needs one."""
+    keys: Words = field(default_factory=lambda: np.empty(0, np.uint64))
+    """A random key for each protein, for dropout."""
 
     def split(self, pieces: int) -> list["MaskedBatch"]:
         """Cut the batch between proteins into about equal numbers of tokens. A piece may be empty."""
@@ -39,15 +41,17 @@ class MaskedBatch:
         start, stop = self.offsets[first], self.offsets[last]
         within = slice(*np.searchsorted(self.selected, [start, stop]))
         offsets = self.offsets[first : last + 1] - start
-        return MaskedBatch(
-            self.tokens[start:stop], offsets, self.selected[within] - start, self.targets[within], self.noise[within]
-        )
+        of_targets = self.selected[within] - start, self.targets[within], self.noise[within]
+        return MaskedBatch(self.tokens[start:stop], offsets, *of_targets, self.keys[first:last])
 
 
 def crop_and_mask(
-    sequences: pa.Array, keys: Words, alphabet: Alphabet, max_length: int, mask_fraction: float
+    sequences: pa.Array, keys: Words, alphabet: Alphabet, max_length: int, mask_fraction: float, keep_ends: bool = False
 ) -> MaskedBatch:
-    """Crop and mask a batch. Each protein's crop and mask depend on its key alone, and not on the others."""
+    """Crop and mask a batch. Each protein's crop and mask depend on its key alone, and not on the others.
+
+    A crop lacks the start or the end token where it is cut. With `keep_ends`, those replace its outermost residues.
+    """
     residues, residue_offsets = unpack_strings(sequences)
     order = np.argsort(np.diff(residue_offsets), kind="stable")
     keys = keys[order]
@@ -62,8 +66,8 @@ def crop_and_mask(
     tokens = alphabet.by_byte[residues.take(residue_offsets[order][protein] + place - 1, mode="clip")]
     is_residue = tokens != alphabet.unknown
     for special, at in (
-        (alphabet.start, offsets[:-1][crop_starts == 0]),
-        (alphabet.end, offsets[1:][crop_starts + lengths == whole_lengths] - 1),
+        (alphabet.start, offsets[:-1][(crop_starts == 0) | keep_ends]),
+        (alphabet.end, offsets[1:][(crop_starts + lengths == whole_lengths) | keep_ends] - 1),
     ):
         tokens[at], is_residue[at] = special, False
 
@@ -79,4 +83,4 @@ def crop_and_mask(
         [alphabet.mask, replacements],
         targets,
     )
-    return MaskedBatch(tokens, offsets, selected, targets, chance(_NOISE, selected))
+    return MaskedBatch(tokens, offsets, selected, targets, chance(_NOISE, selected), random_words(keys, _DROPOUT))

@@ -128,7 +128,7 @@ def embed(job: Embed, study: FigureStudy, allocation: Allocation) -> None:
     config = study.config.figures
 
     def fill(draft: Path) -> None:
-        model = load_for_inference(job.model.checkpoint(), allocation, config.precision)
+        model = load_for_inference(job.model.checkpoint(), allocation, config.precision, needs_head=False)
         sequences = read_stored(job.sample.folder() / SAMPLE)["sequence"].to_pylist()
 
         def mean_of_residues(packed: Packed) -> list[torch.Tensor]:

@@ -138,10 +138,8 @@ class LeakageConfig(Settings):
         return [*range(every, last, every), last]
 
     def local_paths(self) -> list[str]:
-        """Return the files and folders whose contents decide a result."""
-        pfam = [place for place in split_list(f"{self.profiles};{self.clans}") if not is_url(place)]
-        checkpoints = filter(None, (self.reference, self.model.start_from))
-        return pfam + [f"{folder}/{file}" for folder in checkpoints for file in ("config.json", "model.safetensors")]
+        """Return those of Pfam's files that are on this machine, whose contents decide a result."""
+        return [place for place in split_list(f"{self.profiles};{self.clans}") if not is_url(place)]
 
     @model_validator(mode="after")
     def _check_conditions(self) -> Self:

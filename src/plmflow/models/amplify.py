@@ -1,6 +1,7 @@
 """AMPLIFY (Fournier et al., 2024), as published and in the 32-token layout of CoPeP's checkpoints."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, cast
 
 import torch
@@ -15,16 +16,20 @@ from plmflow.models.tensors import Tensors
 
 INIT_RANGE = 0.02
 
+_MODELLING, _MASKED_LM = Path(__file__).with_name("modeling_amplify.py"), "AmplifyForMaskedLM"
+
 
 class Amplify(Encoder):
     """The AMPLIFY encoder. Its parameters carry the published names."""
 
+    head_prefix = "decoder."
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
-        self.encoder = nn.Embedding(len(self.alphabet), config.width)
+        self.encoder = nn.Embedding(self.alphabet.rows, config.width)
         self.transformer_encoder = nn.ModuleList(_Block(config) for _ in range(config.layers))
         self.layer_norm_2 = RmsNorm(config)
-        self.decoder = nn.Linear(config.width, len(self.alphabet))
+        self.decoder = nn.Linear(config.width, self.alphabet.rows)
 
     @property
     def blocks(self) -> Sequence[Block]:
@@ -50,7 +55,8 @@ class Amplify(Encoder):
         return {
             "model_type": "AMPLIFY",
             "max_length": self.config.max_length,
-            "pad_token_id": 0,
+            "pad_token_id": self.alphabet.pad,
+            "rope_theta": self.config.rope_theta,
             "norm_eps": self.config.norm_epsilon,
             "embedding_init_range": INIT_RANGE,
             "decoder_init_range": INIT_RANGE,
@@ -62,12 +68,25 @@ class Amplify(Encoder):
     def own_weights(self, published: Tensors) -> Tensors:
         return published | {"frequencies": self.frequencies}
 
+    def standalone(self) -> tuple[Tensors, dict[str, Any], dict[str, str]]:
+        classes = {"AutoConfig": "AmplifyConfig", "AutoModel": "AmplifyModel", "AutoModelForMaskedLM": _MASKED_LM}
+        config = {
+            "architectures": [_MASKED_LM],
+            "auto_map": {auto: f"{_MODELLING.stem}.{name}" for auto, name in classes.items()},
+        }
+        return Amplify.published_weights(self), config, {_MODELLING.name: _MODELLING.read_text()}
+
 
 class Amplify32(Amplify):
     """AMPLIFY with 32 tokens. Its file interleaves q, k and v by head, and has the gate after the value."""
 
     def published_weights(self) -> Tensors:
-        weights = super().published_weights()
+        return self.in_saved_layout(super().published_weights())
+
+    def in_saved_layout(self, stored: Tensors) -> Tensors:
+        if "layer_norm_2.weight" not in stored:
+            return stored
+        weights = dict(stored)
         weights["layer_norm.weight"] = weights.pop("layer_norm_2.weight")
         for block in self._block_names():
             by_head = [weights.pop(f"{block}.{name}.weight").unflatten(0, (self.config.heads, -1)) for name in "qkv"]
@@ -92,8 +111,7 @@ class Amplify32(Amplify):
 
 class _Block(Block):
     def __init__(self, config: ModelConfig) -> None:
-        super().__init__()
-        self.heads = config.heads
+        super().__init__(config)
         self.q, self.k, self.v, self.wo = (nn.Linear(config.width, config.width, bias=False) for _ in range(4))
         # AMPLIFY takes two thirds of the nominal size, rounded up to a multiple of 8.
         self.ffn = _SwiGlu(config.width, -(-(2 * config.intermediate_size // 3) // 8) * 8)
@@ -111,9 +129,11 @@ class _Block(Block):
         ]
         return queries, keys, values
 
-    def finish(self, hidden: Tensor, attended: Tensor) -> Tensor:
-        hidden = hidden + self.wo(attended)
-        return cast(Tensor, hidden + self.ffn(self.ffn_norm(hidden)))
+    def mix(self, attended: Tensor) -> Tensor:
+        return cast(Tensor, self.wo(attended))
+
+    def feed(self, hidden: Tensor) -> Tensor:
+        return cast(Tensor, self.ffn(self.ffn_norm(hidden)))
 
 
 class _SwiGlu(nn.Module):

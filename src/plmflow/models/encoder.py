@@ -1,31 +1,35 @@
-"""What both architectures are: pre-norm blocks with rotary attention, over packed proteins."""
+"""What every architecture is: pre-norm blocks with rotary attention, over packed proteins."""
 
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from plmflow.models.architectures import ARCHITECTURES
-from plmflow.models.config import ModelConfig
+from plmflow.models.config import CheckpointConfig, ModelConfig
 from plmflow.models.kernels import Block, Kernels
 from plmflow.models.packing import Packed
 from plmflow.models.tensors import Tensors
+from plmflow.models.vocabulary import fast_tokenizer
 
 
 class Encoder(nn.Module):
     frequencies: Tensor
+    head_prefix: ClassVar[str] = "lm_head."
+    """How the published names of the masked-LM head's tensors begin."""
+    refusal: tuple[object, str, str] | None = None
+    """If its checkpoint had no such head, the place, cause and remedy of the error that asking for one is."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.config = config
-        self.alphabet = ARCHITECTURES[config.architecture].alphabet
+        self.config = CheckpointConfig.of(config)
+        self.alphabet = self.config.alphabet
         self.kernels, self.recomputes_activations = Kernels(), False
         head_width = config.width // config.heads
-        self.register_buffer("frequencies", 1 / 10000.0 ** (torch.arange(0, head_width, 2) / head_width))
+        self.register_buffer("frequencies", 1 / self.config.rope_theta ** (torch.arange(0, head_width, 2) / head_width))
 
     @property
     @abstractmethod
@@ -55,9 +59,23 @@ class Encoder(nn.Module):
     def own_weights(self, published: Tensors) -> Tensors:
         """Convert weights from the published layout. This undoes `published_weights`."""
 
+    def in_saved_layout(self, stored: Tensors) -> Tensors:
+        """Name a checkpoint's tensors as `published_weights` does. Only those that change no output may be dropped."""
+        return stored
+
+    def standalone(self) -> tuple[Tensors, dict[str, Any], dict[str, str]]:
+        """Return what `transformers` needs: the weights, any more keys of the config, and any more files' texts."""
+        return self.published_weights(), {}, {}
+
     def tokenizer_files(self) -> dict[str, str]:
-        """Return the name and the text of any files that a checkpoint has beside its config and its weights."""
-        return {}
+        """Return the name and the text of each of the tokenizer's files."""
+        return fast_tokenizer(self.alphabet)
+
+    def cropping(self, length: int | None, keep_ends: bool | None) -> Self:
+        """Change how inputs are cropped for this model. None leaves a setting as it is."""
+        changes = {"max_length": length, "keep_ends": keep_ends}
+        self.config = self.config.model_copy(update={key: of for key, of in changes.items() if of is not None})
+        return self
 
     def forward(self, packed: Packed, selected: Tensor, kernels: Kernels | None = None) -> Tensor:
         """Return the logits at the selected tokens only."""
@@ -81,17 +99,18 @@ class Encoder(nn.Module):
         if use.is_compiled:
             torch._dynamo.maybe_mark_dynamic(packed.offsets, 0)
 
-        def apply(block: Block, hidden: Tensor, is_last: bool) -> Tensor:
+        def apply(block: Block, hidden: Tensor, number: int) -> Tensor:
+            keys = None if packed.dropout_keys is None else packed.dropout_keys + number * 2 * self.config.width
             with torch.autocast(hidden.device.type, torch.bfloat16, enabled=use.in_bf16):
                 # Nothing attends to the last block's output, so only the selected tokens need the rest of it.
-                if is_last and selected is not None:
+                if number == self.config.layers and selected is not None:
                     attended = use.attention(block, hidden, rotation, packed, use.attend)
-                    return block.finish(hidden[selected], attended[selected])
-                return use.whole_block(block, hidden, rotation, packed, use.attend)
+                    return block.finish(hidden[selected], attended[selected], None if keys is None else keys[selected])
+                return use.whole_block(block, hidden, rotation, packed, use.attend, keys)
 
         yield (hidden := self.embed(packed))
         for number, block in enumerate(self.blocks, start=1):
-            arguments = (block, hidden, number == self.config.layers)
+            arguments = (block, hidden, number)
             recomputes = self.recomputes_activations and torch.is_grad_enabled()
             hidden = checkpoint(apply, *arguments, use_reentrant=False) if recomputes else apply(*arguments)
             yield hidden

@@ -1,6 +1,5 @@
 """ESM-2 (Lin et al., 2023), stored under the names that `transformers` uses."""
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Any, cast
@@ -14,6 +13,7 @@ from plmflow.models.encoder import Encoder
 from plmflow.models.kernels import Block
 from plmflow.models.packing import Packed
 from plmflow.models.tensors import Tensors
+from plmflow.models.vocabulary import plain_tokenizer
 
 INIT_DEVIATION = 0.02
 # This share of the tokens was not <mask> in ESM-2's own training.
@@ -25,6 +25,7 @@ _PUBLISHED_NAMES = {
     "head_dense": "lm_head.dense",
     "head_norm": "lm_head.layer_norm",
     "bias": "lm_head.bias",
+    "decoder": "lm_head.decoder",
     "layers": "esm.encoder.layer",
     "attention_norm": "attention.LayerNorm",
     "query": "attention.self.query",
@@ -35,17 +36,20 @@ _PUBLISHED_NAMES = {
     "feed_in": "intermediate.dense",
     "feed_out": "output.dense",
 }
-_UNUSED = re.compile(r"esm\.embeddings\.position_.*|esm\.contact_head\..*|lm_head\.decoder\..*|.*\.inv_freq")
+# None of these takes part in the logits or the embeddings of a model with rotary positions.
+_UNUSED = re.compile(r"esm\.(embeddings\.position_|contact_head\.|pooler\.).*|.*\.inv_freq")
+_EMBEDDING, _DECODER = "esm.embeddings.word_embeddings.weight", "lm_head.decoder.weight"
 
 
 class Esm2(Encoder):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
-        self.embedding = nn.Embedding(len(self.alphabet), config.width)
+        self.embedding = nn.Embedding(self.alphabet.rows, config.width)
         self.layers = nn.ModuleList(_Block(config) for _ in range(config.layers))
         self.final_norm, self.head_norm = (nn.LayerNorm(config.width, config.norm_epsilon) for _ in range(2))
         self.head_dense = nn.Linear(config.width, config.width)
-        self.bias = nn.Parameter(torch.zeros(len(self.alphabet)))
+        self.bias = nn.Parameter(torch.zeros(self.alphabet.rows))
+        self.decoder = nn.Linear(config.width, self.alphabet.rows, bias=False) if self.config.untied_head else None
 
     @property
     def blocks(self) -> Sequence[Block]:
@@ -65,15 +69,11 @@ class Esm2(Encoder):
         return cast(Tensor, self.final_norm(hidden))
 
     def decode(self, hidden: Tensor) -> Tensor:
-        return linear(self.head_norm(_gelu(self.head_dense(self.normalise(hidden)))), self.embedding.weight, self.bias)
+        features = self.head_norm(_gelu(self.head_dense(self.normalise(hidden))))
+        return linear(features, (self.decoder or self.embedding).weight, self.bias)
 
     def initialise(self, seed: int) -> None:
-        generator = torch.Generator().manual_seed(seed)
-        for module in self.modules():
-            if isinstance(module, nn.Linear | nn.Embedding):
-                nn.init.normal_(module.weight, std=INIT_DEVIATION, generator=generator)
-            if isinstance(module, nn.Linear):
-                nn.init.zeros_(module.bias)
+        initialise_as_transformers(self, seed)
 
     def published_config(self) -> dict[str, Any]:
         return {
@@ -85,37 +85,63 @@ class Esm2(Encoder):
             "token_dropout": self.config.token_dropout,
             "emb_layer_norm_before": False,
             "layer_norm_eps": self.config.norm_epsilon,
-            "hidden_dropout_prob": 0.0,
+            "rope_theta": self.config.rope_theta,
+            "tie_word_embeddings": not self.config.untied_head,
+            "hidden_dropout_prob": self.config.hidden_dropout,
             "attention_probs_dropout_prob": 0.0,
             "mask_token_id": self.alphabet.mask,
-            "pad_token_id": self.alphabet.tokens.index("<pad>"),
+            "pad_token_id": self.alphabet.pad,
         }
 
     def tokenizer_files(self) -> dict[str, str]:
-        config = json.dumps({"tokenizer_class": "EsmTokenizer"})
-        return {"vocab.txt": "\n".join(self.alphabet.tokens), "tokenizer_config.json": config}
+        return plain_tokenizer(self.alphabet)
 
     def published_weights(self) -> Tensors:
         weights = {_published_name(name): tensor for name, tensor in self.state_dict().items() if name != "frequencies"}
-        for index in range(self.config.layers):
-            weights[f"esm.encoder.layer.{index}.attention.self.rotary_embeddings.inv_freq"] = self.frequencies.clone()
-        return weights
+        return weights | dict.fromkeys(self._frequency_names(), self.frequencies)
+
+    def in_saved_layout(self, stored: Tensors) -> Tensors:
+        renamed = {_usual_spelling(name): tensor for name, tensor in stored.items()}
+        weights = {name: tensor for name, tensor in renamed.items() if not _UNUSED.fullmatch(name)}
+        # A tensor that two names share may be stored under either, or under both.
+        for name, twin in [
+            ("lm_head.bias", "lm_head.decoder.bias"),
+            *([] if self.decoder else [(_EMBEDDING, _DECODER)]),
+        ]:
+            if twin in weights and torch.equal(weights.setdefault(name, weights[twin]), weights[twin]):
+                del weights[twin]
+        # The published frequencies were rounded to float16, and the weights were trained with those.
+        frequencies = next((renamed[name] for name in sorted(renamed) if name.endswith(".inv_freq")), self.frequencies)
+        return weights | dict.fromkeys(self._frequency_names(), frequencies)
 
     def own_weights(self, published: Tensors) -> Tensors:
-        own_names = {_published_name(name): name for name in self.state_dict()}
-        weights = {
-            own_names.get(name, name): tensor for name, tensor in published.items() if not _UNUSED.fullmatch(name)
-        }
-        # The published frequencies were rounded to float16, and the weights were trained with those.
-        stored = (tensor for name, tensor in published.items() if name.endswith(".inv_freq"))
-        return weights | {"frequencies": next(stored, self.frequencies)}
+        weights = {name: published[_published_name(name)] for name in self.state_dict() if name != "frequencies"}
+        return weights | {"frequencies": published[self._frequency_names()[0]]}
+
+    def _frequency_names(self) -> list[str]:
+        return [f"esm.encoder.layer.{n}.attention.self.rotary_embeddings.inv_freq" for n in range(self.config.layers)]
+
+
+def initialise_as_transformers(model: nn.Module, seed: int) -> None:
+    generator = torch.Generator().manual_seed(seed)
+    for module in model.modules():
+        if isinstance(module, nn.Linear | nn.Embedding):
+            nn.init.normal_(module.weight, std=INIT_DEVIATION, generator=generator)
+        if isinstance(module, nn.Linear) and module.bias is not None:
+            nn.init.zeros_(module.bias)
+
+
+def _usual_spelling(name: str) -> str:
+    """Undo the older names of a norm's tensors, and add the prefix that a bare encoder lacks."""
+    name = re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))
+    return re.sub(r"^(?=(embeddings|encoder|pooler|contact_head)\.)", "esm.", name)
 
 
 def _gelu(hidden: Tensor) -> Tensor:
     """Apply GELU. torch's fused kernel moves logits by 1e-4, which is harmless only in training or in bf16."""
     if torch.is_grad_enabled() or hidden.dtype == torch.bfloat16:
         return gelu(hidden)
-    return hidden * 0.5 * (1 + torch.erf(hidden / 2**0.5))
+    return (hidden / 2**0.5).erf_().add_(1).mul_(hidden).mul_(0.5)
 
 
 def _published_name(name: str) -> str:
@@ -127,8 +153,7 @@ def _published_name(name: str) -> str:
 
 class _Block(Block):
     def __init__(self, config: ModelConfig) -> None:
-        super().__init__()
-        self.heads = config.heads
+        super().__init__(config)
         self.attention_norm, self.feed_norm = (nn.LayerNorm(config.width, config.norm_epsilon) for _ in range(2))
         self.query, self.key, self.value, self.attention_out = (nn.Linear(config.width, config.width) for _ in range(4))
         self.feed_in = nn.Linear(config.width, config.intermediate_size)
@@ -141,6 +166,8 @@ class _Block(Block):
         ]
         return queries, keys, values
 
-    def finish(self, hidden: Tensor, attended: Tensor) -> Tensor:
-        hidden = hidden + self.attention_out(attended)
-        return cast(Tensor, hidden + self.feed_out(_gelu(self.feed_in(self.feed_norm(hidden)))))
+    def mix(self, attended: Tensor) -> Tensor:
+        return cast(Tensor, self.attention_out(attended))
+
+    def feed(self, hidden: Tensor) -> Tensor:
+        return cast(Tensor, self.feed_out(_gelu(self.feed_in(self.feed_norm(hidden)))))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
+from plmflow.models.config import ModelConfig
 from plmflow.models.packing import Packed
 
 Attend = Callable[[Packed, Tensor, Tensor, Tensor], Tensor]
@@ -15,10 +16,15 @@ Rotation = tuple[Tensor, Tensor]
 
 # Each size of micro-batch is compiled once, with and without gradients. torch's own limit is 8.
 _MOST_COMPILATIONS = 256
+_32_BITS = 2**32 - 1
 
 
 class Block(nn.Module):
     """The two halves of a block, before and after attention. Each treats every token alone."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.heads, self.dropout = config.heads, config.hidden_dropout
 
     @abstractmethod
     def project(self, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -28,8 +34,31 @@ class Block(nn.Module):
         """
 
     @abstractmethod
-    def finish(self, hidden: Tensor, attended: Tensor) -> Tensor:
-        """Add both residual branches."""
+    def mix(self, attended: Tensor) -> Tensor:
+        """Return the first residual branch, from the heads' outputs."""
+
+    @abstractmethod
+    def feed(self, hidden: Tensor) -> Tensor:
+        """Return the second residual branch."""
+
+    def finish(self, hidden: Tensor, attended: Tensor, keys: Tensor | None) -> Tensor:
+        """Add both residual branches. They are dropped out if the tokens have `keys`."""
+        if keys is None:
+            hidden = hidden + self.mix(attended)
+            return hidden + self.feed(hidden)
+        hidden = hidden + dropped_out(self.mix(attended), keys, self.dropout)
+        return hidden + dropped_out(self.feed(hidden), keys + hidden.shape[1], self.dropout)
+
+
+def dropped_out(vectors: Tensor, keys: Tensor, rate: float) -> Tensor:
+    """Zero a share of the numbers, by a hash of each token's key plus each column.
+
+    There is no generator's state to save, and the choice is the same however a batch is cut or recomputed.
+    """
+    bits = keys[:, None] + torch.arange(vectors.shape[1], device=vectors.device)
+    for _ in range(2):
+        bits = (((bits >> 16) ^ bits) & _32_BITS) * 0x45D9F3B & _32_BITS
+    return vectors * (((bits >> 16) ^ bits) >= round(rate * _32_BITS)) / (1 - rate)
 
 
 def _attention(block: Block, hidden: Tensor, rotation: Rotation, packed: Packed, attend: Attend) -> Tensor:
@@ -43,8 +72,10 @@ def _attention(block: Block, hidden: Tensor, rotation: Rotation, packed: Packed,
     return attend(packed, rotate(queries), rotate(keys), values).flatten(1)
 
 
-def _whole_block(block: Block, hidden: Tensor, rotation: Rotation, packed: Packed, attend: Attend) -> Tensor:
-    return block.finish(hidden, _attention(block, hidden, rotation, packed, attend))
+def _whole_block(
+    block: Block, hidden: Tensor, rotation: Rotation, packed: Packed, attend: Attend, keys: Tensor | None
+) -> Tensor:
+    return block.finish(hidden, _attention(block, hidden, rotation, packed, attend), keys)
 
 
 @dataclass(frozen=True)
@@ -55,7 +86,7 @@ class Kernels:
     in_bf16: bool = False
     """Whether matrix products are in bf16. Weights, gradients, norms and the residual stream stay in fp32."""
     attention: Callable[[Block, Tensor, Rotation, Packed, Attend], Tensor] = _attention
-    whole_block: Callable[[Block, Tensor, Rotation, Packed, Attend], Tensor] = _whole_block
+    whole_block: Callable[[Block, Tensor, Rotation, Packed, Attend, Tensor | None], Tensor] = _whole_block
 
     @property
     def is_flash(self) -> bool:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from plmflow.core.rng import random_words
+
 # Filler proteins are short enough that attention within them costs next to nothing.
 _FILLER_LENGTH = 64
 
@@ -23,6 +25,8 @@ class Packed:
     """The proteins' lengths in order, as pairs of a count and the length that so many neighbours share."""
     length_limit: int
     """A length that no protein exceeds."""
+    dropout_keys: Tensor | None = None
+    """A random number for each token, in a training batch that has dropout."""
 
     @classmethod
     def of(cls, tokens: NDArray[np.int64], offsets: NDArray[np.int64], device: torch.device) -> "Packed":
@@ -44,6 +48,13 @@ class Packed:
         ends = len(tokens) + np.arange(step, spare + step, step).clip(max=spare)
         packed = cls.of(np.pad(tokens, (0, spare)), np.concatenate([offsets, ends]), device)
         return replace(packed, length_limit=-(-packed.length_limit // context) * context)
+
+    def with_dropout(self, keys: NDArray[np.uint64], offsets: NDArray[np.int64]) -> "Packed":
+        """Give each token a key of 47 bits, from its protein's key and its place. Any filler gets zeros."""
+        lengths = np.diff(offsets)
+        words = random_words(np.repeat(keys, lengths), np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths))
+        padded = np.pad((words >> np.uint64(17)).astype(np.int64), (0, len(self.tokens) - len(words)))
+        return replace(self, dropout_keys=to_device(padded, self.tokens.device))
 
     def attend_plainly(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """Attend within each protein, on (tokens, heads, head width). Neighbours of equal length share a call."""

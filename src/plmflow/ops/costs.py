@@ -196,7 +196,7 @@ class Costs:
         tokens = left * batches * (settings.batch_tokens or settings.batch_size * _crop(model))
         # A state is the weights and two moments, in fp32.
         copies = (3 if job.phase.kind == "stable" else 1) + left // settings.snapshot_steps
-        disk = Cost(disk_bytes=4 * _parameters(model) * copies)
+        disk = Cost(disk_bytes=4 * model.block_parameters() * copies)
         if self._pace and (pace := self._pace.tokens_per_second_for(model, resources)):
             self._assume(f"The model trains as in the rehearsal of {self._pace.date}: {self._pace}.")
             return disk + _holding(resources, tokens / pace)
@@ -239,9 +239,7 @@ class Costs:
         if resources.gpu:
             self._assume(_OUR_GPU_RATE)
             return _holding(resources, flops / gpu_flops / resources.gpu)
-        return Cost(
-            cpu_seconds=_START_WITH_TORCH + flops / (_CPU_FLOPS * min(1, model.width / _FULL_SPEED_WIDTH) ** 0.5)
-        )
+        return Cost(cpu_seconds=_START_WITH_TORCH + flops / _cpu_flops(model))
 
 
 def seconds_along_longest_chain(jobs: Sequence[Job], costs: Mapping[Job, Cost]) -> float:
@@ -262,14 +260,19 @@ def _training_flops(model: ModelConfig) -> float:
     return float(np.interp(model.width, list(_GPU_TRAINING_FLOPS), list(_GPU_TRAINING_FLOPS.values())))
 
 
-def _parameters(model: ModelConfig) -> int:
-    return model.layers * (4 * model.width**2 + 2 * model.width * model.intermediate_size)
-
-
 def _crop(model: ModelConfig, length: int | None = None) -> float:
     """Estimate the mean length of a crop, for lengths that are spread about as real ones are."""
     return float((MEAN_LENGTH**-2 + (length or model.max_length) ** -2) ** -0.5)
 
 
 def _flops_a_token(model: ModelConfig) -> float:
-    return model.training_flops(_parameters(model), 1, _crop(model))
+    return model.training_flops(model.block_parameters(), 1, _crop(model))
+
+
+def tokens_a_second(model: ModelConfig, cores: int) -> float:
+    """Estimate the pace of training on so many cores, or with none on one GPU."""
+    return (_cpu_flops(model) * cores or _training_flops(model)) / _flops_a_token(model)
+
+
+def _cpu_flops(model: ModelConfig) -> float:
+    return float(_CPU_FLOPS * min(1, model.width / _FULL_SPEED_WIDTH) ** 0.5)

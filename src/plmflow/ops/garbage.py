@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Literal
 
 from plmflow.core import paths
-from plmflow.core.documents import Document, read_document
+from plmflow.core.documents import read_document
 from plmflow.core.errors import InputError
 from plmflow.core.locks import is_locked
 from plmflow.ops.activity import training_folders
+from plmflow.ops.stored_runs import stored_runs
 from plmflow.pipeline.job import Job
 from plmflow.pipeline.plan import Plan
 from plmflow.study import Config
@@ -53,23 +54,6 @@ def find_garbage(plan: Plan[Config]) -> Iterator[Garbage]:
 
 
 _RUN_NAME = re.compile(r"\b[0-9a-f]{16}\b")
-_TRAINING_RULES = ("stable", "decay", "trial")
-
-
-@dataclass(frozen=True)
-class StoredRun:
-    label: str
-    """What its year was called when it was trained."""
-    description: Document
-    sets: list[str]
-    may_be_searched: bool
-    """Whether a search may have chosen its hyperparameters. Up to 0.3.0, that was not recorded."""
-
-    @property
-    def method(self) -> str:
-        """The method's name. Methods that differ only in their data are known by that data."""
-        acting = [str(part["method"]) for part in self.description.get("methods", [])]
-        return " and ".join(acting) or " + ".join(self.sets) or "plain training"
 
 
 class AbandonedRuns:
@@ -79,7 +63,7 @@ class AbandonedRuns:
         self._plan = plan
         self._planned = plan.jobs_of(Stable)
         self._stored = {folder.name for folder in paths.RUNS.glob("[!.]*")}
-        self._runs = dict(self._noted_runs())
+        self._runs = {run.folder.name: run for run in stored_runs()}
         self._folders = {job: Path(path).name for job in self._planned if (path := _in_receipt(job, "folder"))}
 
     def names(self) -> list[str]:
@@ -98,24 +82,7 @@ class AbandonedRuns:
     def describe(self, name: str) -> str:
         """Give a run's year and method, and how it differs from the planned job that is most like it."""
         run = self._runs[name]
-        settings = run.description["settings"]
-        alike = [job for job in self._planned if job.phase.kind == settings["phase"] and job.label == run.label]
-        nearest = min((self._differences(job, run) for job in alike), key=len, default=["its year is not in the study"])
-        differences = "; ".join(nearest) or "it was trained on other data, or continues another run"
-        return f"{run.label}, {run.method}, {settings['phase']}: {differences}"
-
-    def _noted_runs(self) -> Iterator[tuple[str, StoredRun]]:
-        notes = (path for rule in _TRAINING_RULES for path in (paths.RECEIPTS / rule).glob("[!.]*"))
-        # A receipt says more than the note that its job began with, so it comes last.
-        searched: dict[str, bool] = {}
-        for path in sorted(notes, reverse=True):
-            note = read_document(path, "receipt")
-            if (name := Path(note.get("folder", "")).name) in self._stored:
-                if "description" in note:
-                    searched[name] = searched.get(name, False) or note["description"]["searched"]
-                description = note.get("description") or read_document(paths.RUNS / name / MANIFEST, "run")
-                sets = [corpus["set"] for corpus in note.get("corpora", [])]
-                yield name, StoredRun(path.stem.rpartition("-")[0], description, sets, searched.get(name, True))
+        return f"{run.label}, {run.method}, {run.description['settings']['phase']}: {run.changes(self._planned)}"
 
     def _parent_of(self, name: str) -> str | None:
         manifest = paths.RUNS / name / MANIFEST
@@ -129,32 +96,13 @@ class AbandonedRuns:
         if name not in self._runs:
             return name is not None
         description = (run := self._runs[name]).description
-        if self._differences(job, run):
+        if run.differences(job):
             return False
         digests = {_in_receipt(corpus, "digest") for corpus in job.every_corpus()}
         drawn = {source["corpus"] for term in description["terms"] for source in (term, *term.get("mix", []))}
         if None not in digests and not drawn <= digests:
             return False
         return self._could_be(job.parent, description["parent"]) if job.parent else not description["parent"]
-
-    def _differences(self, job: Stable, run: StoredRun) -> list[str]:
-        """List the differences that are known without any data."""
-        description, now = run.description, job.phase.settings()
-        then = description["settings"]
-        # A starting checkpoint decides the model's shape only once it is read.
-        keys = [
-            key for key in {**now, **then} if now.get(key) != then.get(key) and not (job.initial and key == "model")
-        ]
-        found = [f"{key} was {then.get(key)}, and is now {now.get(key)}" for key in keys]
-        objective = job.objective.planned
-        if job.objective.chooser and (objective.method_config.is_tuned or run.may_be_searched):
-            return found
-        if objective.identity().get("methods") != description.get("methods"):
-            found.append("no method now has these settings")
-        weights = {term["weight"] for term in description["terms"]}
-        if len(description["terms"]) > 1 and not weights <= {term.weight for _, term in objective.terms()}:
-            found.append(f"no method now has the weights {', '.join(f'{of:.3g}' for of in sorted(weights))}")
-        return found
 
 
 def _in_receipt(job: Job, key: str) -> str | None:

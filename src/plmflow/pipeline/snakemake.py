@@ -42,7 +42,7 @@ class Decisions:
     def __init__(self, plan: Plan[CommonSections], workflow: Any) -> None:
         self._plan, self._workflow = plan, workflow
         self._ours: dict[Any, Job] = {}
-        self._asked_for: set[Job] = set()
+        self.asked_for: set[Job] = set()
         self._renewed: set[Job] = set()
 
         async def update_needrun(dag: Any, **options: Any) -> None:
@@ -62,12 +62,12 @@ class Decisions:
             commit_to(self._plan)
         outputs = {node: Path(node.output[0]) for node in dag.jobs if node.output and not dag.finished(node)}
         self._ours = ours = {node: self._plan.jobs[path] for node, path in outputs.items() if path in self._plan.jobs}
-        self._asked_for = {
+        self.asked_for = {
             job for node, job in ours.items() if node in dag.targetjobs or not dag.depending[node].keys() <= ours.keys()
         }
         forced = {job for node, job in ours.items() if _is_forced(node, dag)}
         freshness = Freshness(self._plan)
-        running = set(freshness.to_run(self._asked_for, forced, among=set(ours.values())))
+        running = set(freshness.to_run(self.asked_for, forced, among=set(ours.values())))
         self._renewed = {job for job in running - forced if freshness.is_done(job) and not job.trains}
         idle = {node for node, job in ours.items() if job not in running}
         outdated = {node for node, job in ours.items() if job in running - forced}
@@ -98,7 +98,7 @@ class Decisions:
         """Check after a success that every target is current, unless a flag such as `--until` asked for less."""
         workflow, freshness = self._workflow, Freshness(self._plan)
         kept = {self._ours[node] for node in workflow.dag.jobs if node in self._ours}
-        for job in () if workflow.dag_settings.allowed_rules else self._asked_for & kept:
+        for job in () if workflow.dag_settings.allowed_rules else self.asked_for & kept:
             if not (job.output.exists() if job.reads_once else freshness.is_done(job)):
                 raise PlmflowError(
                     job.output, "it is not up to date, though every job ended well", "Run the same command again."

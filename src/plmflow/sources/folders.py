@@ -42,9 +42,13 @@ def contents_of(stream: Stream) -> bytes:
 
 
 def sheet_of(source: Path | Stream, required: Sequence[str]) -> Sheet:
+    return Sheet(table_text(source), source.place if isinstance(source, Stream) else source, required)
+
+
+def table_text(source: Path | Stream) -> str:
     if isinstance(source, Stream):
-        return Sheet(text_of(contents_of(source), source.place), source.place, required)
+        return text_of(contents_of(source), source.place)
     for stream in streams_of(source):
         if not stream.file_name:
-            return sheet_of(stream, required)
+            return table_text(stream)
     raise InputError(source, "it is a workbook or an archive, not a table", "Save it as CSV.")

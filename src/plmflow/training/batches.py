@@ -13,7 +13,7 @@ from plmflow.corpus.manifest import Corpus
 from plmflow.corpus.masking import MaskedBatch, crop_and_mask
 from plmflow.corpus.stream import CorpusStream, MixedStream
 from plmflow.methods.config import Objective
-from plmflow.models.architectures import ARCHITECTURES
+from plmflow.models.config import CheckpointConfig
 from plmflow.training.plan import Stable, name_of
 from plmflow.training.run import LossTerm, Run, without_empty
 
@@ -66,12 +66,11 @@ def batches_from(run: Run, first_step: int) -> Iterator[list[MaskedBatch]]:
     """Yield, for each step that is left, the global batch of each term."""
     sizes, model = term_sizes(run), run.phase.model
     streams = [stream_of(term, run.phase.seed) for term in run.terms]
-    alphabet = ARCHITECTURES[model.architecture].alphabet
-    fraction = run.phase.training.mask_fraction
+    how = CheckpointConfig.of(model).alphabet, model.max_length, run.phase.training.mask_fraction, bool(model.keep_ends)
 
     def make(step: int) -> list[MaskedBatch]:
         drawn = (stream.draw(step * size, size) for stream, size in zip(streams, sizes, strict=True))
-        return [crop_and_mask(sequences, keys, alphabet, model.max_length, fraction) for sequences, keys in drawn]
+        return [crop_and_mask(sequences, keys, *how) for sequences, keys in drawn]
 
     with ThreadPoolExecutor(1) as reader:
         steps = range(first_step, run.phase.steps.stop)

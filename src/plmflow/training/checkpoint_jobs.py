@@ -1,5 +1,6 @@
 """What the jobs do that load a checkpoint: to store a published one, and to validate any."""
 
+import logging
 import shutil
 from pathlib import Path
 
@@ -8,44 +9,67 @@ from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import build_once
 from plmflow.corpus.validation_set import ValidationSet
 from plmflow.models.checkpoint import load_checkpoint
-from plmflow.models.files import CONFIG, WEIGHTS, checkpoint_digest, locate, read_config
+from plmflow.models.files import (
+    checkpoint_digest,
+    expects_ends,
+    files_of,
+    locate,
+    read_config,
+    read_published,
+    revision_of,
+)
 from plmflow.training.config import TrainingStudy
 from plmflow.training.device import claim_device
-from plmflow.training.plan import StartingWeights, Validate, ValidatePublished
+from plmflow.training.plan import Decay, StartingWeights, Validate, ValidatePublished
 from plmflow.training.validation import validate
+
+log = logging.getLogger(__name__)
 
 
 def store_starting_weights(job: StartingWeights, study: TrainingStudy, allocation: Allocation) -> None:
-    source = locate(job.name)
+    source, model = locate(job.name), study.config.model
+    is_continued = job.name == model.start_from
+    # It is better to learn here that the checkpoint is broken than after a day in the GPU queue.
+    load_checkpoint(source, needs_head=is_continued)
+    if is_continued and not model.hidden_dropout and (rate := read_published(source).get("hidden_dropout_prob")):
+        log.warning("%s has a hidden_dropout_prob of %s. To train with that, set model.hidden_dropout.", job.name, rate)
 
     def fill(draft: Path) -> None:
-        # It is better to learn here that the checkpoint is broken than after a day in the GPU queue.
-        load_checkpoint(source)
-        for name in (CONFIG, WEIGHTS):
-            shutil.copyfile(source / name, draft / name)
+        for file in files_of(source):
+            shutil.copyfile(file, draft / file.name)
 
     folder = paths.CHECKPOINTS / checkpoint_digest(source)
     build_once(folder, fill)
-    job.write_receipt(folder=folder)
+    job.write_receipt(folder=folder, revision=revision_of(source))
 
 
 def validate_checkpoint(job: Validate | ValidatePublished, study: TrainingStudy, allocation: Allocation) -> None:
-    proteins, length = job.proteins.folder(), study.config.model.max_length
+    proteins, validation = job.proteins.folder(), None
     if isinstance(job, ValidatePublished):
+        checkpoint = job.weights.checkpoint()
         # A published model gets the same crops as the study's own models, if it can read so far.
-        length = min(length, read_config(job.weights.checkpoint()).max_length)
-        validation: dict[str, float] | None = validation_of(
-            job.weights.checkpoint(), proteins, study, allocation, length
-        )
-    elif job.run.receipt().get("diverged"):
-        validation = None
-    else:
-        validation = validation_of(job.run.checkpoint(), proteins, study, allocation, job.run.phase.validation_length)
+        length = min(study.config.model.max_length, read_config(checkpoint).max_length)
+        crops = crops_of(job.base_of) if job.base_of else (length, expects_ends(checkpoint, length))
+        validation = validation_of(checkpoint, proteins, study, allocation, *crops)
+    elif not job.run.receipt().get("diverged"):
+        validation = validation_of(job.run.checkpoint(), proteins, study, allocation, *crops_of(job.run))
     job.write_receipt(validation=validation, validation_set=ValidationSet(proteins).digest)
 
 
+def crops_of(run: Decay) -> tuple[int, bool]:
+    """Return the length of a run's validation crops, and whether they keep their ends. Its base gets the same."""
+    length, base = run.phase.perplexity_length, run.initial
+    return length, bool(run.phase.model.keep_ends or (base and expects_ends(base.checkpoint(), length)))
+
+
 def validation_of(
-    checkpoint: Path, proteins: Path, study: TrainingStudy, allocation: Allocation, length: int | None
+    checkpoint: Path,
+    proteins: Path,
+    study: TrainingStudy,
+    allocation: Allocation,
+    length: int | None,
+    keep_ends: bool | None = None,
 ) -> dict[str, float]:
     device, sequences = claim_device(allocation), ValidationSet(proteins).sequences()
-    return validate(load_checkpoint(checkpoint), sequences, study.config.validation.seed, device, length=length)
+    model = load_checkpoint(checkpoint).cropping(length, keep_ends)
+    return validate(model, sequences, study.config.validation.seed, device)

@@ -79,6 +79,8 @@ def _logits_and_gradients(model: Encoder, kernels: Kernels, device: torch.device
     packed = Packed.filled(
         tokens, offsets, device, _PROBE_TOKENS if kernels.is_compiled else 1, model.config.max_length
     )
+    if model.config.hidden_dropout:
+        packed = packed.with_dropout(np.arange(len(_PROBE_LENGTHS), dtype=np.uint64), offsets)
     logits = model(packed, torch.arange(len(tokens), device=device), kernels)
     gradients = torch.autograd.grad(logits.square().mean(), list(model.parameters()))
     return logits.detach(), torch.cat([gradient.flatten() for gradient in gradients])

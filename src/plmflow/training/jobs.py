@@ -8,12 +8,12 @@ from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.documents import Document
 from plmflow.corpus.manifest import Corpus
-from plmflow.models.files import read_config
+from plmflow.models.files import expects_ends, read_config
 from plmflow.training.batches import term_sizes, terms_of
 from plmflow.training.config import TrainingStudy
 from plmflow.training.launch import train
 from plmflow.training.plan import Stable
-from plmflow.training.run import Run
+from plmflow.training.run import Run, read_manifest
 from plmflow.training.stopping import Diverged
 
 log = logging.getLogger(__name__)
@@ -65,9 +65,19 @@ def _sources(job: Stable, run: Run) -> Iterator[Document]:
 
 
 def run_of(job: Stable) -> Run:
-    phase, initial = job.phase, job.initial.folder() if job.initial else None
-    if initial:
-        phase = replace(phase, model=read_config(initial).model_copy(update={"max_length": phase.model.max_length}))
-    return Run(
-        paths.RUNS, phase, terms_of(job), job.parent.folder() if job.parent else None, initial, job.objective.resolved()
+    parent, initial = (other.folder() if other else None for other in (job.parent, job.initial))
+    run, own = Run(paths.RUNS, job.phase, terms_of(job), parent, initial, job.objective.resolved()), job.phase.model
+    if not initial:
+        return run
+    model = read_config(initial).model_copy(update=own.model_dump(include={"max_length", "hidden_dropout"}))
+    cut, with_ends = (
+        replace(run, phase=replace(job.phase, model=model.model_copy(update={"keep_ends": keep})))
+        for keep in (None, True)
     )
+    if own.keep_ends is not None:
+        return with_ends if own.keep_ends else cut
+    if parent:
+        return with_ends if read_manifest(parent)["settings"]["model"].get("keep_ends") else cut
+    # Up to 0.3.0 all crops were cut, and a run that was begun so is not trained again unasked.
+    is_begun_cut = cut.folder.exists() and not with_ends.folder.exists()
+    return with_ends if expects_ends(initial, own.max_length) and not is_begun_cut else cut

@@ -16,6 +16,7 @@ from torch.nn.functional import cross_entropy
 from plmflow.core.arrow import Indices
 from plmflow.core.errors import PlmflowError
 from plmflow.corpus.masking import MaskedBatch
+from plmflow.models.architectures import ARCHITECTURES
 from plmflow.models.config import ModelConfig
 from plmflow.models.encoder import Encoder
 from plmflow.models.kernels import Kernels
@@ -50,7 +51,8 @@ class Footprint:
         cls, model: ModelConfig, parameters: int, settings: TrainingConfig, kernels: Kernels
     ) -> "Footprint":
         """Estimate it from a measurement: a compiled block in bf16 keeps 39 bytes for each unit of width."""
-        block = (24 * model.width + 4 * model.intermediate_size) * (1 if kernels.is_compiled and kernels.in_bf16 else 2)
+        feed = 2 * ARCHITECTURES[model.architecture].feed_matrices * model.intermediate_size
+        block = (24 * model.width + feed) * (1 if kernels.is_compiled and kernels.in_bf16 else 2)
         kept = 4 * model.width * model.layers + 2 * block if settings.activation_checkpointing else model.layers * block
         return cls(BYTES_A_PARAMETER * parameters, kept)
 
@@ -178,6 +180,8 @@ class MlmStep:
         model, batch = self._model, whole.between(first, last)
         multiple = multiple_for(len(batch.tokens)) if model.kernels.is_compiled else 1
         packed = Packed.filled(batch.tokens, batch.offsets, self._device, multiple, model.config.max_length)
+        if model.config.hidden_dropout:
+            packed = packed.with_dropout(batch.keys, batch.offsets)
         selected = to_device(batch.selected, self._device)
         targets = to_device(batch.targets, self._device)
         logits = model(packed, selected)

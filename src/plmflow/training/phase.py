@@ -40,6 +40,10 @@ class Phase:
         return [self.validation_length] if self.validation_length else []
 
     @property
+    def perplexity_length(self) -> int:
+        return self.validation_length or self.model.max_length
+
+    @property
     def decay(self) -> "Phase":
         """The same task's second phase."""
         return replace(self, kind="decay")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, cast
 
+from plmflow.core.documents import Document
 from plmflow.core.errors import InputError, suggest
 from plmflow.core.fingerprint import fingerprint
 from plmflow.core.values import SetName
@@ -14,11 +15,11 @@ from plmflow.methods.base import Term
 from plmflow.methods.baselines import FirstYear, Joint
 from plmflow.methods.config import DRAWABLE_SETS, MethodConfig, Objective
 from plmflow.models.config import ModelConfig
-from plmflow.models.files import checkpoint_files
 from plmflow.pipeline.job import Job
 from plmflow.pipeline.plan import Plan
 from plmflow.training.config import TrainingConfig, TrainingSections
 from plmflow.training.phase import Phase
+from plmflow.training.published import checkpoint_sources, framing_mark
 from plmflow.training.recipe import Recipe, recipes_of
 from plmflow.training.run import CHECKPOINT
 
@@ -32,10 +33,15 @@ class StartingWeights(Job):
     name: str
 
     def local_sources(self) -> list[str]:
-        return checkpoint_files(self.name)
+        return checkpoint_sources(self.name)
 
     def checkpoint(self) -> Path:
         return self.folder()
+
+    def identity(self) -> Document:
+        """Name the checkpoint in a result. Its revision is its commit on the hub, or failing that its digest."""
+        digest = self.checkpoint().name
+        return {"source": self.name, "revision": self.receipt().get("revision") or digest, "digest": digest}
 
 
 class Stable(Job):
@@ -72,6 +78,11 @@ class Decay(Stable):
 Model = Decay | StartingWeights
 
 
+def base_of(model: Model) -> StartingWeights | None:
+    """Return the published checkpoint that a model is, or started from."""
+    return model.initial if isinstance(model, Decay) else model
+
+
 class Validation(Job):
     """Measure a checkpoint's perplexity and accuracy on fixed crops and masks of the validation set."""
 
@@ -87,6 +98,8 @@ class Validate(Validation):
 class ValidatePublished(Validation):
     weights: StartingWeights
     proteins: ReadValidationSet
+    base_of: Decay | None = None
+    """A run that started from these weights, on whose inputs they are validated."""
 
 
 AnyRun = TypeVar("AnyRun", bound=Stable)
@@ -194,8 +207,20 @@ def name_of(term: Term, corpus: CorpusJob) -> str:
 
 def plan_validation(plan: Plan[TrainingSections], run: Decay) -> Validate:
     proteins = plan.of(CorpusPlan).validation_set
-    key = fingerprint(run.key, proteins.key, plan.study.config.validation.seed, *run.phase.other_length())
-    return plan.add(Validate(run.label, key, [run, proteins], f"validate {run.label}", run, proteins))
+    crops = *run.phase.other_length(), *framing_mark(run.phase.model.start_from, run.phase.perplexity_length)
+    key = fingerprint(run.key, proteins.key, plan.study.config.validation.seed, *crops)
+    needs = [run, proteins, *filter(None, [run.initial])]
+    return plan.add(Validate(run.label, key, needs, f"validate {run.label}", run, proteins))
+
+
+def plan_base_validation(plan: Plan[TrainingSections], run: Decay) -> ValidatePublished | None:
+    """Plan the validation of the checkpoint that a run started from, if there is one."""
+    if not (weights := run.initial):
+        return None
+    proteins, crops = plan.of(CorpusPlan).validation_set, (run.phase.perplexity_length, bool(run.phase.model.keep_ends))
+    key = fingerprint(weights.key, proteins.key, plan.study.config.validation.seed, crops)
+    message = f"validate {weights.name}, which training starts from"
+    return plan.add(ValidatePublished("base", key, [weights, proteins], message, weights, proteins, run))
 
 
 def plan_new_model(
@@ -214,5 +239,5 @@ def plan_new_model(
 
 
 def plan_published(plan: Plan[TrainingSections], name: str) -> StartingWeights:
-    key = fingerprint([plan.study.signatures.get(file) or name for file in checkpoint_files(name)])
+    key = fingerprint([plan.study.signatures.get(file) or name for file in checkpoint_sources(name)])
     return plan.add(StartingWeights("start", key, [], f"fetch the weights of {name}", name))

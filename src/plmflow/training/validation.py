@@ -25,10 +25,12 @@ MASK_FRACTION = 0.15
 _TOKENS_AT_ONCE = 16_384
 
 
-def fixed_examples(sequences: pa.Table, alphabet: Alphabet, max_length: int, seed: int) -> MaskedBatch:
+def fixed_examples(
+    sequences: pa.Table, alphabet: Alphabet, max_length: int, seed: int, keep_ends: bool = False
+) -> MaskedBatch:
     """Crop and mask each protein by its digest, so that every checkpoint sees the same examples."""
     keys = random_words(key_of("validation", seed), sequences["hi"].to_numpy())
-    return crop_and_mask(sequences["sequence"].combine_chunks(), keys, alphabet, max_length, MASK_FRACTION)
+    return crop_and_mask(sequences["sequence"].combine_chunks(), keys, alphabet, max_length, MASK_FRACTION, keep_ends)
 
 
 @torch.no_grad()
@@ -37,7 +39,7 @@ def validate(
 ) -> dict[str, float]:
     """Validate in fp32, so that the numbers do not depend on the device. Crops are of `length`, or the model's own."""
     length = length or model.config.max_length
-    examples = fixed_examples(sequences, model.alphabet, length, seed)
+    examples = fixed_examples(sequences, model.alphabet, length, seed, bool(model.config.keep_ends))
     count = len(examples.targets)
     if not count:
         raise InputError("the validation set", "it is too small for any residue to be masked", "Add proteins.")
@@ -53,13 +55,14 @@ def validate(
         "proteins": len(sequences),
         "masked_tokens": count,
         "max_length": length,
+        "keep_ends": bool(model.config.keep_ends),
     }
 
 
 @torch.no_grad()
 def protein_losses(model: Encoder, sequences: pa.Table, seed: int, device: torch.device) -> pa.Table:
     """Return what `validate` pools, by protein: `hi`, `lo`, the summed `loss`, `masked_tokens` and `correct`."""
-    examples = fixed_examples(sequences, model.alphabet, model.config.max_length, seed)
+    examples = fixed_examples(sequences, model.alphabet, model.config.max_length, seed, bool(model.config.keep_ends))
     losses, correct = [np.empty(0)], [np.empty(0, bool)]
     for logits, targets in _predictions(model, examples, device):
         losses.append(cross_entropy(logits.double(), targets, reduction="none").cpu().numpy())

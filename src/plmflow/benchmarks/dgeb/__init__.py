@@ -13,6 +13,8 @@ BENCHMARK = Benchmark(
     test_proteins=deferred("plmflow.benchmarks.dgeb.data:test_proteins"),
     score_subset=deferred("plmflow.benchmarks.dgeb.metrics:score_subset"),
     tools=("scikit-learn",),
+    needs_head=False,
+    headline="mean",
     tokens=50e6,
     proteins=50_000,
 )

@@ -31,6 +31,7 @@ BENCHMARK = Benchmark(
     score=deferred("plmflow.benchmarks.peer.scoring:score"),
     test_proteins=deferred("plmflow.benchmarks.peer.data:test_proteins"),
     score_subset=deferred("plmflow.benchmarks.peer.metrics:score_subset"),
+    needs_head=False,
     tokens=100e6,
     proteins=100_000,
 )

@@ -95,7 +95,7 @@ def _parts(folder: Path, files: list[Path], assays: dict[str, _Assay], is_publis
 def _read_assay(assay: _Assay, sheet: Sheet, verified: bool) -> BenchmarkPart:
     listed, fitness, is_fit = [], [], []
     for row in sheet:
-        listed.append(mutants.Mutant.of(row, assay.about["sequence"]))
+        listed.append(mutants.Mutant.parse(row.text(mutants.COLUMN), row.place, assay.about["sequence"]))
         fitness.append(row.number("DMS_score"))
         is_fit.append(row.integer("DMS_score_bin"))
         if is_fit[-1] not in (0, 1):

@@ -50,6 +50,7 @@ def _condition(job: ConditionResult, study: LeakageStudy) -> Document:
         result["corpus"] = {key: receipt[key] for key in ("sequences", "leaked", "digest")}
         result["corpus"] |= job.corpus.condition.model_dump()
         settings |= {"model": phase.model.shape(), "training": phase.task_settings()}
+        result |= {"base": base.identity()} if (base := job.runs[0].initial) else {}
     else:
         inputs["reference"] = study.config.leakage.reference
     if job.checkpoints:

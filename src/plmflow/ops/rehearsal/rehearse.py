@@ -90,7 +90,8 @@ def _model_of(plan: Plan[Config]) -> ModelConfig:
     shape = shape_of(plan_published(plan, model.start_from)) if model.start_from else model
     if not shape:
         log.warning("%s is not on this machine yet, so the config's own shape stands in for it", model.start_from)
-    return (shape or model).model_copy(update={"max_length": model.max_length})
+    sizes = (shape or model).model_dump(include=set(ModelConfig.model_fields))
+    return ModelConfig.model_validate(sizes | model.model_dump(include={"max_length", "hidden_dropout"}))
 
 
 def _grace(request: Request) -> int | None:

@@ -1,0 +1,85 @@
+"""Every checkpoint of a working directory, with its scores. Those that other settings made are listed too."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from plmflow.benchmarks.config import BENCHMARKS
+from plmflow.benchmarks.plan import evaluation_of
+from plmflow.copep.plan import Reference
+from plmflow.core.documents import Document, read_document
+from plmflow.leakage.plan import ConditionResult
+from plmflow.ops.stored_runs import StoredRun, stored_runs
+from plmflow.pipeline.freshness import Freshness
+from plmflow.pipeline.plan import Plan
+from plmflow.study import Config
+from plmflow.training.plan import Decay, Model, name_of, plan_validation
+from plmflow.training.run import CHECKPOINT
+from plmflow.use.names import Named, named_models
+
+_HEADLINES = {name: benchmark.headline for name, benchmark in BENCHMARKS.items() if benchmark.headline}
+COLUMNS = ("name", "differs", "seed", "steps", "perplexity", "accuracy", *_HEADLINES, "data", "path")
+
+
+def every_checkpoint(plan: Plan[Config]) -> Iterator[Document]:
+    known, is_done = named_models(plan), Freshness(plan).is_done
+    data = "simulated" if plan.study.config.simulated else "real"
+    # Methods share their first year, so a method that nobody asked for may have a model all the same.
+    wanted = {
+        name
+        for name, of in known.items()
+        if of.result.path.exists() or of.result.path.stem in plan.study.config.methods
+    }
+    current = [(name, model) for name, named in known.items() for model in named.models if is_done(model)]
+    listed = {model.checkpoint() for name, model in current if name in wanted}
+    for name, model in current:
+        if name in wanted or model.checkpoint() not in listed:
+            listed.add(model.checkpoint())
+            about = {"seed": model.phase.seed, "steps": model.phase.steps.stop} if isinstance(model, Decay) else {}
+            scores = _scores(plan, known[name], [model])
+            yield {"name": name, **about, **scores, "data": data, "path": str(model.checkpoint())}
+    others = (
+        run for run in stored_runs() if (run.folder / CHECKPOINT).exists() and run.folder / CHECKPOINT not in listed
+    )
+    for _, group in groupby(sorted(others, key=lambda run: (run.label, run.folder)), lambda run: run.folder):
+        yield _superseded(plan, known, list(group)) | {"data": data}
+
+
+def _superseded(plan: Plan[Config], known: dict[str, Named], receipts: Sequence[StoredRun]) -> Document:
+    run = max(receipts, key=lambda run: len(run.sets))
+    planned = [(name, job) for name, named in known.items() for job in named.models if isinstance(job, Decay)]
+    name, nearest = min(planned, key=lambda pair: _distance(run, pair[1]))
+    settings = run.description["settings"]
+    # Its scores are under the keys that they would have if its job were still planned.
+    jobs = [replace(nearest, label=other.label, key=other.key) for other in receipts]
+    return {
+        "name": name if nearest.label == run.label else f"{run.label}/{run.method}",
+        "differs": run.changes([nearest]),
+        "seed": settings["seed"],
+        "steps": settings["steps"][1],
+        **_scores(plan, None, jobs),
+        "path": str(run.folder / CHECKPOINT),
+    }
+
+
+def _distance(run: StoredRun, job: Decay) -> tuple[bool, bool, int, int]:
+    objective = job.objective.planned
+    acting = [[part["method"] for part in of.get("methods", [])] for of in (run.description, objective.identity())]
+    sets = {name_of(objective.terms()[index][1], corpus) for index, corpus in job.corpora.items()}
+    return job.label != run.label, acting[0] != acting[1], len(sets ^ set(run.sets)), len(run.differences(job))
+
+
+def _scores(plan: Plan[Config], named: Named | None, jobs: Sequence[Model]) -> Document:
+    """Collect what has been measured with the present validation set and benchmarks, so that all rows compare."""
+    scores: Document = {}
+    for job in jobs:
+        reference = named.result.validation if named and isinstance(named.result, Reference) else None
+        validation = plan_validation(plan, job) if isinstance(job, Decay) else reference
+        if validation and validation.output.exists():
+            scores |= validation.receipt()["validation"] or {}
+        for name, key in _HEADLINES.items():
+            if (evaluation := evaluation_of(plan, name, job)).output.exists():
+                scores[name] = evaluation.receipt()["blocks"][name][key]
+    if named and isinstance(named.result, ConditionResult) and named.result.is_current:
+        scores["perplexity"] = read_document(named.result.path, "result")["perplexity"]["valid"]
+    return {name: round(value, 4) for name, value in scores.items() if name in COLUMNS and value is not None}
