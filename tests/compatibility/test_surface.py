@@ -4,11 +4,12 @@ import argparse
 import inspect
 from pathlib import Path
 
-from plmflow import methods
+from plmflow import load, methods
 from plmflow.cli.parser import build_parser
 from plmflow.core.documents import FORMAT_VERSIONS
 from plmflow.pipeline.job import Target, job_kinds
 from plmflow.schema import config_schema
+from plmflow.use.model import Model
 
 from support.workdir import current_plan, plmflow
 
@@ -37,6 +38,11 @@ def config_keys(schema, section, prefix=""):
 
 
 def python_names():
+    for name, function in {
+        "load": load,
+        **{f"load().{of}": getattr(Model, of) for of in vars(Model) if of[0] != "_"},
+    }.items():
+        yield f"python plmflow.{name}({', '.join(inspect.signature(function).parameters)})"
     for name in methods.__all__:
         kind = getattr(methods, name)
         for member in {*vars(kind), *kind.__annotations__}:

@@ -37,7 +37,11 @@ def run_on():
 @pytest.mark.parametrize("gpus", [0, pytest.param(1, marks=needs_gpu)])
 @pytest.mark.parametrize(
     ("architecture", "settings"),
-    [("amplify", {"zero_stage": 2, "micro_batch_tokens": 300}), ("esm2", {"activation_checkpointing": True})],
+    [
+        ("amplify", {"zero_stage": 2, "micro_batch_tokens": 300}),
+        ("esm2", {"activation_checkpointing": True}),
+        ("esmc", {}),
+    ],
 )
 def test_a_resumed_run_on_this_device_follows_plain_fp32(run_on, gpus, architecture, settings):
     expected, _ = run_on(0, architecture)
@@ -47,7 +51,7 @@ def test_a_resumed_run_on_this_device_follows_plain_fp32(run_on, gpus, architect
     assert losses == pytest.approx(expected, abs=0.05 if gpus else 1e-4)
 
 
-@pytest.mark.parametrize("architecture", ["amplify", "esm2"])
+@pytest.mark.parametrize("architecture", ["amplify", "esm2", "esmc"])
 def test_bf16_reaches_attention_and_stays_far_within_the_gpus_tolerance(run_on, architecture):
     losses, (_, _, dtypes) = run_on(0, architecture, bf16_on_cpu=True, activation_checkpointing=True)
     assert dtypes == {torch.bfloat16}

@@ -18,6 +18,7 @@ from plmflow.models.packing import Packed
 from plmflow.sources.records import normalise
 
 from support.data import protein
+from support.hugging_face import random_published
 from support.reference_amplify import in_published_layout, reference_logits
 
 UBIQUITIN = "MQIFVKTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDGRTLSDYNIQKESTLHLVLRLRGG"
@@ -54,6 +55,8 @@ def from_hub(name):
         ("esm2", "35M", 33_501_153),
         ("esm2", "150M", 148_139_553),
         ("esm2", "650M", 651_042_593),
+        ("esmc", "300M", 332_997_184),
+        ("esmc", "600M", 575_036_992),
     ],
 )
 def test_the_published_sizes_have_the_published_parameter_counts(architecture, size, count):
@@ -98,6 +101,15 @@ def test_published_esm2_matches_transformers_alone_and_packed(name):
         expected = [theirs(tokens[None]).logits[0] for tokens in proteins]
     ours = load_checkpoint(name)
     assert ours.alphabet.tokens == tuple(tokenizer.convert_ids_to_tokens(range(33)))
+    torch.testing.assert_close(logits_of(ours, proteins), torch.cat(expected), atol=1e-4, rtol=0)
+    torch.testing.assert_close(logits_of(ours, proteins[1:2]), expected[1], atol=1e-4, rtol=0)
+
+
+def test_esmc_matches_transformers_alone_and_packed(tmp_path):
+    (theirs := random_published("EsmcForMaskedLM", num_hidden_layers=3)).save_pretrained(tmp_path)
+    proteins = [torch.randint(33, (length,)) for length in (5, 40, 40, 602, 3)]
+    ours, expected = load_checkpoint(tmp_path), [theirs(tokens[None]).logits[0] for tokens in proteins]
+    assert ours.alphabet.tokens == tuple(transformers.EsmcTokenizer().convert_ids_to_tokens(range(33)))
     torch.testing.assert_close(logits_of(ours, proteins), torch.cat(expected), atol=1e-4, rtol=0)
     torch.testing.assert_close(logits_of(ours, proteins[1:2]), expected[1], atol=1e-4, rtol=0)
 
@@ -162,6 +174,6 @@ def test_a_checkpoint_that_is_not_what_it_says_is_refused(tmp_path):
     (folder / "config.json").write_text(json.dumps(config | {"position_embedding_type": "absolute"}))
     with pytest.raises(InputError, match="position_embedding_type is absolute"):
         load_checkpoint(folder)
-    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    (folder / "model.safetensors").rename(folder / "weights.pth")
     with pytest.raises(InputError, match=r"no model\.safetensors"):
         load_checkpoint(folder)

@@ -45,11 +45,11 @@ def tiny_checkpoint(folder, architecture="amplify", **shape):
 
 def peer_logits(model, checkpoint):
     """A function from tokens to logits that shares no code with our models."""
-    if model.config.architecture != "esm2":
+    if model.config.architecture.startswith("amplify"):
         return lambda tokens: reference_logits(model.state_dict(), tokens, model.config.heads)
-    from transformers import EsmForMaskedLM
+    from transformers import AutoModelForMaskedLM
 
-    theirs = EsmForMaskedLM.from_pretrained(checkpoint).eval().requires_grad_(False)
+    theirs = AutoModelForMaskedLM.from_pretrained(checkpoint).eval().requires_grad_(False)
     return lambda tokens: theirs(torch.tensor([tokens])).logits[0]
 
 

@@ -22,9 +22,11 @@ from support import flash_on_cpu
 CPU = torch.device("cpu")
 
 
-def random_model(architecture):
+def random_model(architecture, **more):
     torch.manual_seed(0)
-    model = build_model(ModelConfig(architecture=architecture, layers=3, width=16, heads=2, intermediate_size=24))
+    model = build_model(
+        ModelConfig(architecture=architecture, layers=3, width=16, heads=2, intermediate_size=24, **more)
+    )
     for parameter in model.parameters():
         torch.nn.init.normal_(parameter, std=0.3)
     return model
@@ -34,6 +36,8 @@ def logits_and_gradients(model, lengths, kernels, multiple=1):
     offsets = offsets_of(np.array(lengths))
     tokens = np.random.default_rng(0).integers(len(model.alphabet), size=offsets[-1])
     packed = Packed.filled(tokens, offsets, CPU, multiple, model.config.max_length)
+    if model.config.hidden_dropout:
+        packed = packed.with_dropout(np.arange(len(lengths), dtype=np.uint64), offsets)
     logits = model(packed, torch.arange(0, len(tokens), 3), kernels)
     return [logits.detach(), *torch.autograd.grad(logits.square().mean(), list(model.parameters()))]
 
@@ -60,11 +64,15 @@ def test_filler_is_a_small_share_and_leaves_few_sizes(usual):
     [
         ("amplify", Packed.attend_in_one_kernel, False),
         ("esm2", Packed.attend_in_one_kernel, True),
+        ("esmc", Packed.attend_in_one_kernel, False),
         ("amplify", Packed.attend_plainly, False),
     ],
 )
 def test_compiled_blocks_equal_the_plain_path_and_compile_once_for_a_size(architecture, attend, recomputes):
-    model, kernels = random_model(architecture), Kernels(attend=attend).compiled()
+    model, kernels = (
+        random_model(architecture, hidden_dropout=0.2 * (architecture == "esmc")),
+        Kernels(attend=attend).compiled(),
+    )
     torch.compiler.reset()
     counters.clear()
     stand_in, graphs = flash_on_cpu.install(), []

@@ -6,21 +6,24 @@ It takes two passes, since a record's weight depends on how many of its cluster 
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pyarrow as pa
 
+from plmflow.core.checksums import trusting
 from plmflow.core.documents import Document
 from plmflow.core.messages import Progress
 from plmflow.corpus.clusters import Clusters
 from plmflow.corpus.config import FILTERS
 from plmflow.corpus.filters import Filters, measured
 from plmflow.corpus.record_weights import NeedsDetail
-from plmflow.ledger.database import Connection, stream
+from plmflow.ledger.database import Connection, literal, read_parquet, stream
 from plmflow.ledger.layer import Partition, partitions_of, sequences_of
 from plmflow.ledger.sets import RecordSet
 
 # A corpus has a part for each weight, so fractional weights become whole numbers with few significant bits.
 _UNIT, _FINE_UNIT, _WEIGHT_BITS = 2**24, 2**32, 6
+_ROWS_A_RANGE, _ROWS_A_GROUP = 1 << 21, 1 << 14
 
 
 @dataclass
@@ -35,18 +38,16 @@ class Selection:
     """Gives a record's weight from whether each release held it, and from any details that it has asked for."""
     _details: list[str] = field(default_factory=list)
     _counts: Counter[str] = field(default_factory=Counter)
+    _chosen: list[Path] = field(default_factory=list)
+    """The scratch files of the kept records' weights. As a table, they would fill all of DuckDB's memory."""
 
     def choose(self) -> Document:
         """Make the first pass, and return how many records were kept, and how many each filter dropped."""
-        self.connection.execute(
-            "CREATE OR REPLACE TABLE chosen (hi UBIGINT, lo UBIGINT, cluster UBIGINT, weight DOUBLE)"
-        )
         progress = Progress("choosing records", len(partitions_of(self.records.layers)))
         for partition, members in self.records.members(None, with_ages=bool(self.weigh)):
             weighed = self._weighed(partition, members)
-            self.connection.execute(
-                f"INSERT INTO chosen SELECT hi, lo, cluster, weight FROM {weighed} WHERE weight > 0"
-            )
+            rows = f"SELECT hi, lo, hash(cluster) AS cluster, weight::DOUBLE AS weight FROM {weighed} WHERE weight > 0"
+            self._chosen.append(self._set_down(f"chosen-{partition.index}", rows, "cluster" if self.clusters else "hi"))
             self._count()
             progress.update(partition.index + 1)
         counts, acting = self._counts, [name for name in FILTERS if name in self.filters.settings.filters()]
@@ -70,7 +71,7 @@ class Selection:
                 f"""SELECT hi, lo, sequence, (exact + step // 2) // step * step AS weight {", exact" * is_fine}
                 FROM (SELECT *, {step} AS step FROM (
                     SELECT hi, lo, sum(ceil(weight * {unit})::BIGINT)::BIGINT AS exact
-                    FROM chosen WHERE {partition.condition} GROUP BY hi, lo))
+                    FROM {self._read(self._chosen)} WHERE {partition.condition} GROUP BY hi, lo))
                 JOIN {sequences_of(self.records.history, partition)} USING (hi, lo) ORDER BY hi, lo""",
             )
 
@@ -143,13 +144,26 @@ class Selection:
 
     def _balance(self) -> int:
         """Divide each weight by the size of its cluster, and return the number of clusters."""
-        execute = self.connection.execute
-        execute("CREATE OR REPLACE TABLE sizes AS SELECT cluster, count(*) AS size FROM chosen GROUP BY cluster")
-        # In digest order, each range is then read without the others.
-        execute(
-            """CREATE OR REPLACE TABLE chosen AS
-            SELECT hi, lo, weight / size AS weight FROM chosen JOIN sizes USING (cluster) ORDER BY hi"""
-        )
-        count: int = execute("SELECT count(*) FROM sizes").fetchall()[0][0]
-        execute("DROP TABLE sizes")
+        ranges, count, balanced = -(-self._counts["kept"] // _ROWS_A_RANGE), 0, []
+        for index in range(ranges):
+            low, high = (2**64 * end // ranges for end in (index, index + 1))
+            within = f"{self._read(self._chosen)} WHERE cluster BETWEEN {low}::UBIGINT AND {high - 1}::UBIGINT"
+            self.connection.execute(f"CREATE OR REPLACE TEMP TABLE members AS SELECT * FROM {within}")
+            sizes = "SELECT cluster, count(*) AS size FROM members GROUP BY cluster"
+            count += self.connection.execute(f"CREATE OR REPLACE TEMP TABLE sizes AS {sizes}").fetchall()[0][0]
+            rows = "SELECT hi, lo, weight / size AS weight FROM members JOIN sizes USING (cluster)"
+            balanced.append(self._set_down(f"balanced-{index}", rows, "hi"))
+        self.connection.execute("DROP TABLE IF EXISTS members; DROP TABLE IF EXISTS sizes")
+        self._chosen = balanced or self._chosen
         return count
+
+    def _set_down(self, name: str, rows: str, order: str) -> Path:
+        """Write a scratch file that is sorted, so that a range of it is read without the rest."""
+        path = Path(self.connection.sql("SELECT current_setting('temp_directory')").fetchall()[0][0], name)
+        options = f"FORMAT parquet, COMPRESSION uncompressed, ROW_GROUP_SIZE {_ROWS_A_GROUP}, DICTIONARY_SIZE_LIMIT 0"
+        self.connection.execute(f"COPY ({rows} ORDER BY {order}) TO {literal(path)} ({options})")
+        return path
+
+    def _read(self, files: list[Path]) -> str:
+        with trusting():
+            return read_parquet(files)
