@@ -42,11 +42,20 @@ def test_masks_follow_the_protein_and_the_seed_alone():
     assert last_crop([protein(0, 300)]) != last_crop([protein(0, 300)], seed=1)
 
 
-def test_the_baseline_is_what_the_best_lookup_table_reaches():
+@pytest.mark.parametrize("frame_as_whole", [False, True])
+def test_the_baseline_is_what_the_best_lookup_table_reaches(frame_as_whole):
     skewed = [protein(index, 400).replace("W", "L").replace("C", "L").replace("M", "A") for index in range(8000)]
-    batch = fixed_examples(table_of(skewed), AMPLIFY, 512, seed=0)
+    batch = fixed_examples(table_of(skewed), AMPLIFY, 512, 0, frame_as_whole)
     counts = torch.zeros(27, 27, dtype=torch.float64)
     pairs = torch.tensor(batch.tokens[batch.selected]), torch.tensor(batch.targets)
     counts.index_put_(pairs, torch.tensor(1.0, dtype=torch.float64), accumulate=True)
     best_table = math.exp(-(counts / counts.sum(dim=1, keepdim=True))[pairs].log().mean())
-    assert best_table <= context_free_perplexity(batch, AMPLIFY) < best_table * 1.001
+    assert best_table <= context_free_perplexity(batch, AMPLIFY, frame_as_whole) < best_table * 1.001
+
+
+def test_a_crop_that_is_framed_as_whole_looks_like_a_protein_and_hides_its_false_start():
+    batch = fixed_examples(table_of("W" + protein(n, 300).replace("W", "A") for n in range(500)), AMPLIFY, 40, 0, True)
+    crops = batch.tokens.reshape(500, 40)
+    assert {*crops[:, 0]} == {AMPLIFY.start} and {*crops[:, -1]} == {AMPLIFY.end}
+    assert {AMPLIFY.tokens[token] for token in crops[:, 1:-1].ravel()} == {"<mask>", *"ACDEFGHIKLMNPQRSTVWY"}
+    assert {AMPLIFY.tokens[token] for token in batch.targets[batch.selected % 40 == 1]} <= {"W"}

@@ -36,7 +36,7 @@ def no_cluster(tmp_path, monkeypatch):
 @torch.no_grad()
 def perplexity_in_transformers(name, proteins, length):
     model = transformers.AutoModelForMaskedLM.from_pretrained(name)
-    batch = fixed_examples(distinct_sequences(SourceReader([proteins])), ESM2, length, 0, keep_ends=True)
+    batch = fixed_examples(distinct_sequences(SourceReader([proteins])), ESM2, length, 0, frame_as_whole=True)
     crops = [torch.tensor(batch.tokens[a:b]) for a, b in pairwise(batch.offsets)]
     assert {(int(crop[0]), int(crop[-1])) for crop in crops} == {(0, 2)} and max(map(len, crops)) == length
     logits = torch.cat([model(crop[None]).logits[0] for crop in crops])[batch.selected]
@@ -91,12 +91,12 @@ def test_a_run_on_cut_crops_is_kept_until_she_asks_and_is_measured_as_its_base_e
     validation = [(n, protein(f"v{n}")) for n in range(9)]
     workdir.study({"1": [("a", protein(1))]}, validation, model={"start_from": "base"}, references={"same": "base"})
     with monkeypatch.context() as as_in_0_3_0:
-        as_in_0_3_0.setattr("plmflow.training.jobs.expects_ends", lambda *_: False)
+        as_in_0_3_0.setattr("plmflow.training.jobs.expects_whole", lambda *_: False)
         build(run := current_plan().job_for("results/copep/1/continual.json").validations[0].run)
     checkpoint = run.checkpoint()
     shutil.rmtree("results/receipts")
     kept = result(1)
-    assert kept["checkpoint"] == str(checkpoint) and "Set model.keep_ends to true" in caplog.text
+    assert kept["checkpoint"] == str(checkpoint) and "Set model.frame_as_whole to true" in caplog.text
     assert kept["validation"]["perplexity"] == pytest.approx(
         perplexity_in_transformers(checkpoint, Path("validation.fasta"), 32), rel=1e-4
     )
@@ -108,8 +108,8 @@ def test_a_run_on_cut_crops_is_kept_until_she_asks_and_is_measured_as_its_base_e
         == workdir.json("results/references/same.json")["validation"]
     )
     workdir.add_release(2, [("a", protein(2))])
-    assert "keep_ends" not in result(2)["provenance"]["settings"]["model"]
-    workdir.configure(model={"keep_ends": False})
+    assert "frame_as_whole" not in result(2)["provenance"]["settings"]["model"]
+    workdir.configure(model={"frame_as_whole": False})
     assert result(1)["checkpoint"] == str(checkpoint)
-    workdir.configure(model={"keep_ends": True})
-    assert result(1)["checkpoint"] != str(checkpoint) and result(1)["provenance"]["settings"]["model"]["keep_ends"]
+    workdir.configure(model={"frame_as_whole": True})
+    assert result(1)["checkpoint"] != str(checkpoint) and result(1)["provenance"]["settings"]["model"]["frame_as_whole"]

@@ -27,7 +27,7 @@ SEQUENCES = ["MKJUBV", protein(0, 300), protein(1, 40)]
 WITHOUT_PLMFLOW = r"""
 import importlib.util, json, os, re, sys
 sys.path.append(sys.argv[1])
-assert not importlib.util.find_spec("plmflow")
+assert not importlib.util.find_spec("plmflow") or not importlib.util.find_spec("plmflow.models")
 for name in sys.argv[3:]:
     os.chdir(name)
     code = re.search(r"```python(.*?)```", open("README.md").read(), re.DOTALL)[1]

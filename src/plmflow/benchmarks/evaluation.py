@@ -84,16 +84,16 @@ def evaluate(
     root: Path,
     allocation: Allocation,
     length: int | None = None,
-    keep_ends: bool = False,
+    frame_as_whole: bool = False,
 ) -> Evaluation:
-    """Score a checkpoint unless that has been done. `length` and `keep_ends` stand in for its own settings."""
-    settings = config.deciding(), PROTOCOL_VERSION, *filter(None, [length, keep_ends])
+    """Score a checkpoint unless that has been done. `length` and `frame_as_whole` stand in for its own settings."""
+    settings = config.deciding(), PROTOCOL_VERSION, *filter(None, [length, frame_as_whole])
     folder = root / fingerprint(checkpoint_digest(checkpoint), data.folder.name, *settings)
     with locked(folder):
         if not (folder / _SCORES).exists():
             remove_drafts(folder)
             journal = Journal(folder)
-            block = _score(checkpoint, data, config, journal, allocation, length, keep_ends)
+            block = _score(checkpoint, data, config, journal, allocation, length, frame_as_whole)
             write_document(folder / _SCORES, "benchmark", {"benchmark": data.name, "block": block})
             journal.close()
     return Evaluation(folder)
@@ -106,13 +106,15 @@ def _score(
     journal: Journal,
     allocation: Allocation,
     length: int | None,
-    keep_ends: bool,
+    frame_as_whole: bool,
 ) -> Document:
     # A finished evaluation is found without waiting for torch.
     from plmflow.benchmarks.inference import load_for_inference
 
     benchmark = BENCHMARKS[data.name]
-    model = load_for_inference(checkpoint, allocation, config.computed_in(), length, keep_ends, benchmark.needs_head)
+    model = load_for_inference(
+        checkpoint, allocation, config.computed_in(), length, frame_as_whole, benchmark.needs_head
+    )
     scores = benchmark.score(model, data, config, journal)
     tools = {name: version(name) for name in ("torch", *benchmark.tools)}
     coverage = data.coverage()

@@ -37,12 +37,12 @@ def load_for_inference(
     allocation: Allocation,
     precision: Precision = "fp32",
     length: int | None = None,
-    keep_ends: bool = False,
+    frame_as_whole: bool = False,
     needs_head: bool = True,
 ) -> Encoder:
-    """Load a model onto the job's device. `length` and `keep_ends` stand in for its own settings."""
+    """Load a model onto the job's device. `length` and `frame_as_whole` stand in for its own settings."""
     device = claim_device(allocation)
-    model = load_checkpoint(checkpoint, needs_head).cropping(length, keep_ends or None)
+    model = load_checkpoint(checkpoint, needs_head).cropping(length, frame_as_whole or None)
     if not all(parameter.isfinite().all() for parameter in model.parameters()):
         raise InputError(checkpoint, "some of its weights are not finite", "Evaluate an earlier checkpoint.")
     if precision == "bf16":
@@ -141,7 +141,7 @@ class MaskedMarginals:
             starts = np.clip(batch - width // 2, 0, len(tokens) - width)
             windows = tokens[starts[:, None] + np.arange(width)].ravel()
             offsets = np.arange(len(batch) + 1) * width
-            if model.config.keep_ends:
+            if model.config.frame_as_whole:
                 windows[offsets[:-1]], windows[offsets[1:] - 1] = model.alphabet.start, model.alphabet.end
             masked = offsets[:-1] + batch - starts
             windows[masked] = model.alphabet.mask

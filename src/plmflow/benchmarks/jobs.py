@@ -16,7 +16,7 @@ from plmflow.core.locations import is_url
 from plmflow.core.locks import locked
 from plmflow.ledger import source_checksums
 from plmflow.ledger.plan import Download
-from plmflow.models.files import expects_ends, read_config
+from plmflow.models.files import expects_whole, read_config
 from plmflow.pipeline.study import signature_of
 from plmflow.sources.fetch import fetch_files
 from plmflow.sources.reader import SourceReader
@@ -80,8 +80,10 @@ def score_checkpoints(job: Evaluate | Snapshots, study: BenchmarkStudy, allocati
     config = study.config.benchmarks.of(data.name)
     if isinstance(job, Evaluate):
         checkpoint, base = job.model.checkpoint(), base_of(job.model) if job.data.proteins else None
-        keep_ends = bool(base and expects_ends(base.checkpoint(), job.length or read_config(checkpoint).max_length))
-        evaluation = evaluate(checkpoint, data, config, paths.EVALUATIONS, allocation, job.length, keep_ends)
+        frame_as_whole = bool(
+            base and expects_whole(base.checkpoint(), job.length or read_config(checkpoint).max_length)
+        )
+        evaluation = evaluate(checkpoint, data, config, paths.EVALUATIONS, allocation, job.length, frame_as_whole)
         job.write_receipt(folder=evaluation.folder, blocks={data.name: evaluation.block()})
         return
     points, block = [], {}

@@ -19,7 +19,7 @@ from plmflow.core.errors import InputError
 from plmflow.core.locks import lock_file, locked
 from plmflow.corpus.config import ValidationConfig
 from plmflow.corpus.validation_set import distinct_sequences
-from plmflow.models.files import checkpoint_digest, expects_ends, read_config
+from plmflow.models.files import checkpoint_digest, expects_whole, read_config
 from plmflow.sources.reader import SourceReader
 from plmflow.training.device import with_any_gpu
 from plmflow.training.validation import validate
@@ -67,16 +67,16 @@ def _result(arguments: Namespace, work: Path) -> Document:
     checkpoint = find_model(arguments.model)
     length, blocks = context_from(arguments), Document()
     # A length is given to compare models, which must then see the same inputs.
-    keep_ends = bool(length) or expects_ends(checkpoint, read_config(checkpoint).max_length)
+    frame_as_whole = bool(length) or expects_whole(checkpoint, read_config(checkpoint).max_length)
     inputs = {"checkpoint": checkpoint_digest(checkpoint)} | {data.name: data.folder.name for data in benchmarks}
     if records:
-        model = load_for_inference(checkpoint, allocation, "fp32", length, keep_ends)
+        model = load_for_inference(checkpoint, allocation, "fp32", length, frame_as_whole)
         sequences = distinct_sequences(records)
         blocks["validation"] = validate(model, sequences, _SEED, device_of(model))
         inputs["validation_set"] = name_of_set(sequences)
     for data in benchmarks:
         config = settings_from(Namespace(**flags), BENCHMARKS[data.name].config)
-        crops = length, keep_ends if BENCHMARKS[data.name].reads_validation_set else bool(length)
+        crops = length, frame_as_whole if BENCHMARKS[data.name].reads_validation_set else bool(length)
         blocks[data.name] = evaluate(checkpoint, data, config, work / "evaluations", allocation, *crops).block()
     simulated = any(data.manifest["simulated"] for data in benchmarks) or _are_simulated(records)
     provenance = {

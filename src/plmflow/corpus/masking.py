@@ -9,7 +9,7 @@ import pyarrow as pa
 from plmflow.core.arrow import Indices, offsets_of, unpack_strings
 from plmflow.core.digest import Words
 from plmflow.core.rng import random_fractions, random_words
-from plmflow.models.architectures import Alphabet
+from plmflow.models.architectures import AMINO_ACIDS, Alphabet
 
 # These are shares of the selected residues. The rest stay as they are.
 MASKED_SHARE, REPLACED_SHARE = 0.8, 0.1
@@ -45,12 +45,23 @@ class MaskedBatch:
         return MaskedBatch(self.tokens[start:stop], offsets, *of_targets, self.keys[first:last])
 
 
+def random_tokens(alphabet: Alphabet, frame_as_whole: bool) -> Indices:
+    """List the tokens that may replace a residue. AMPLIFY takes any, but ESM-2 has never met a special one there."""
+    return alphabet.by_byte[list(AMINO_ACIDS.encode())] if frame_as_whole else np.arange(len(alphabet))
+
+
 def crop_and_mask(
-    sequences: pa.Array, keys: Words, alphabet: Alphabet, max_length: int, mask_fraction: float, keep_ends: bool = False
+    sequences: pa.Array,
+    keys: Words,
+    alphabet: Alphabet,
+    max_length: int,
+    mask_fraction: float,
+    frame_as_whole: bool = False,
 ) -> MaskedBatch:
     """Crop and mask a batch. Each protein's crop and mask depend on its key alone, and not on the others.
 
-    A crop lacks the start or the end token where it is cut. With `keep_ends`, those replace its outermost residues.
+    A crop lacks the start or the end token where it is cut. With `frame_as_whole`, those replace its outermost
+    residues, and a random token is always an amino acid.
     """
     residues, residue_offsets = unpack_strings(sequences)
     order = np.argsort(np.diff(residue_offsets), kind="stable")
@@ -66,10 +77,14 @@ def crop_and_mask(
     tokens = alphabet.by_byte[residues.take(residue_offsets[order][protein] + place - 1, mode="clip")]
     is_residue = tokens != alphabet.unknown
     for special, at in (
-        (alphabet.start, offsets[:-1][(crop_starts == 0) | keep_ends]),
-        (alphabet.end, offsets[1:][(crop_starts + lengths == whole_lengths) | keep_ends] - 1),
+        (alphabet.start, offsets[:-1][(crop_starts == 0) | frame_as_whole]),
+        (alphabet.end, offsets[1:][(crop_starts + lengths == whole_lengths) | frame_as_whole] - 1),
     ):
         tokens[at], is_residue[at] = special, False
+
+    if frame_as_whole:
+        # After a start token a model expects methionine, which would be wrong here and soon unlearnt.
+        is_residue[offsets[:-1][crop_starts > 0] + 1] = False
 
     def chance(purpose: int, at: Indices | slice) -> np.typing.NDArray[np.float64]:
         return random_fractions(random_words(keys, purpose)[protein[at]], place[at])
@@ -77,7 +92,8 @@ def crop_and_mask(
     selected = np.flatnonzero(is_residue & (chance(_SELECTION, slice(None)) < mask_fraction))
     targets = tokens[selected]
     treatment = chance(_TREATMENT, selected)
-    replacements = (chance(_REPLACEMENT, selected) * len(alphabet)).astype(np.int64)
+    choices = random_tokens(alphabet, frame_as_whole)
+    replacements = choices[(chance(_REPLACEMENT, selected) * len(choices)).astype(np.int64)]
     tokens[selected] = np.select(
         [treatment < MASKED_SHARE, treatment < MASKED_SHARE + REPLACED_SHARE],
         [alphabet.mask, replacements],

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from plmflow.core.deferred import deferred
 
+AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
+
 
 @dataclass(frozen=True)
 class Alphabet:

@@ -31,7 +31,7 @@ def save_checkpoint(model: Encoder, folder: Path) -> None:
 
 def write_checkpoint(model: Encoder, folder: Path, weights: Tensors, more_config: Document | None = None) -> None:
     sizes = {published: getattr(model.config, ours) for ours, published in PUBLISHED_SIZES.items()}
-    framing = {"keep_ends": True} if model.config.keep_ends else {}
+    framing = {"frame_as_whole": True} if model.config.frame_as_whole else {}
     config = {**model.published_config(), **sizes, "vocab_size": model.alphabet.rows, **framing, **(more_config or {})}
     write_document(folder / CONFIG, "checkpoint", config)
     write_tensors(folder / WEIGHTS, copied_to_cpu(weights), {"format": "pt"})

@@ -31,14 +31,14 @@ class ModelConfig(Settings):
     """A checkpoint's folder or hub name to start from. It then sets the keys above but `max_length`."""
     hidden_dropout: Deciding[float] = Field(default=0.0, ge=0, lt=1)
     """The share of each residual branch's output that is zeroed in training."""
-    keep_ends: Deciding[bool | None] = None
-    """Whether a crop always has the start and end tokens. By default, only if the model in `start_from` expects it."""
+    frame_as_whole: Deciding[bool | None] = None
+    """Whether each crop is framed as a whole protein. By default, only if the model in `start_from` expects that."""
 
     def shape(self) -> dict[str, Any]:
         """Return the settings that decide the computation. Runs are named by them."""
         always = {"architecture", "layers", "width", "heads", "intermediate_size", "max_length"}
         # A size is only a name for a shape, and a starting checkpoint is known by its contents.
-        unsaid = {"size", "start_from", *([] if self.keep_ends or self.start_from else ["keep_ends"])}
+        unsaid = {"size", "start_from", *([] if self.frame_as_whole or self.start_from else ["frame_as_whole"])}
         return self.model_dump(include=always) | self.deciding_beyond(always | unsaid)
 
     def block_parameters(self) -> int:

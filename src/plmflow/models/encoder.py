@@ -71,9 +71,9 @@ class Encoder(nn.Module):
         """Return the name and the text of each of the tokenizer's files."""
         return fast_tokenizer(self.alphabet)
 
-    def cropping(self, length: int | None, keep_ends: bool | None) -> Self:
+    def cropping(self, length: int | None, frame_as_whole: bool | None) -> Self:
         """Change how inputs are cropped for this model. None leaves a setting as it is."""
-        changes = {"max_length": length, "keep_ends": keep_ends}
+        changes = {"max_length": length, "frame_as_whole": frame_as_whole}
         self.config = self.config.model_copy(update={key: of for key, of in changes.items() if of is not None})
         return self
 

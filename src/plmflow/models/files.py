@@ -156,7 +156,7 @@ def _from_published(published: dict[str, Any], folder: Path) -> CheckpointConfig
         {
             "architecture": name,
             "vocabulary": read_vocabulary(folder, architecture.alphabet, rows),
-            **{key: published.get(key) for key in ("rope_theta", "keep_ends")},
+            **{key: published.get(key) for key in ("rope_theta", "frame_as_whole")},
             **sizes,
             **options,
         }
@@ -166,9 +166,9 @@ def _from_published(published: dict[str, Any], folder: Path) -> CheckpointConfig
     return config
 
 
-def expects_ends(folder: Path, length: int) -> bool:
-    """Tell whether a checkpoint has always seen the start and end tokens on inputs of this many tokens."""
+def expects_whole(folder: Path, length: int) -> bool:
+    """Tell whether a checkpoint has met inputs of this many tokens only as whole proteins."""
     config = read_config(folder)
     if "format_version" in read_published(folder):
-        return bool(config.keep_ends) or length < config.max_length
+        return bool(config.frame_as_whole) or length < config.max_length
     return length < ARCHITECTURES[config.architecture].shortest_cut_crop

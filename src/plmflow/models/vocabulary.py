@@ -5,13 +5,12 @@ from pathlib import Path
 
 from plmflow.core.errors import InputError
 from plmflow.core.locations import read_typed_text
-from plmflow.models.architectures import Alphabet
+from plmflow.models.architectures import AMINO_ACIDS, Alphabet
 
 _PLAIN, _FAST, _ADDED, _SETTINGS = "vocab.txt", "tokenizer.json", "added_tokens.json", "tokenizer_config.json"
 TOKENIZER_FILES = (_PLAIN, _FAST, _ADDED, _SETTINGS)
 
 _MAX_BYTES = 64 << 20
-_RESIDUES = "ACDEFGHIKLMNPQRSTVWY"
 _SPECIAL = {"eos_token": "<eos>", "mask_token": "<mask>", "pad_token": "<pad>", "unk_token": "<unk>"}
 
 
@@ -28,7 +27,9 @@ def read_vocabulary(folder: Path, usual: Alphabet, rows: int) -> tuple[str, ...]
     remedy = "Save the model's own tokenizer to the same folder."
     if not files or len(tokens) > rows or sorted(by_row) != list(range(len(tokens))):
         raise InputError(place, f"the vocabulary has {len(tokens)} tokens, and vocab_size is {rows}", remedy)
-    if missing := [token for token in (usual.start_token, *_SPECIAL.values(), *_RESIDUES) if tokens.count(token) != 1]:
+    if missing := [
+        token for token in (usual.start_token, *_SPECIAL.values(), *AMINO_ACIDS) if tokens.count(token) != 1
+    ]:
         raise InputError(place, f"the vocabulary should have {', '.join(missing)} exactly once", remedy)
     if words := [token for token in tokens if len(token) > 1 and token.isalpha() and token.isupper()]:
         cause = f"the token {words[0]} stands for several residues"

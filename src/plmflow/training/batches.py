@@ -66,7 +66,12 @@ def batches_from(run: Run, first_step: int) -> Iterator[list[MaskedBatch]]:
     """Yield, for each step that is left, the global batch of each term."""
     sizes, model = term_sizes(run), run.phase.model
     streams = [stream_of(term, run.phase.seed) for term in run.terms]
-    how = CheckpointConfig.of(model).alphabet, model.max_length, run.phase.training.mask_fraction, bool(model.keep_ends)
+    how = (
+        CheckpointConfig.of(model).alphabet,
+        model.max_length,
+        run.phase.training.mask_fraction,
+        bool(model.frame_as_whole),
+    )
 
     def make(step: int) -> list[MaskedBatch]:
         drawn = (stream.draw(step * size, size) for stream, size in zip(streams, sizes, strict=True))

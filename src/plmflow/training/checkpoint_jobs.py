@@ -11,7 +11,7 @@ from plmflow.corpus.validation_set import ValidationSet
 from plmflow.models.checkpoint import load_checkpoint
 from plmflow.models.files import (
     checkpoint_digest,
-    expects_ends,
+    expects_whole,
     files_of,
     locate,
     read_config,
@@ -49,7 +49,7 @@ def validate_checkpoint(job: Validate | ValidatePublished, study: TrainingStudy,
         checkpoint = job.weights.checkpoint()
         # A published model gets the same crops as the study's own models, if it can read so far.
         length = min(study.config.model.max_length, read_config(checkpoint).max_length)
-        crops = crops_of(job.base_of) if job.base_of else (length, expects_ends(checkpoint, length))
+        crops = crops_of(job.base_of) if job.base_of else (length, expects_whole(checkpoint, length))
         validation = validation_of(checkpoint, proteins, study, allocation, *crops)
     elif not job.run.receipt().get("diverged"):
         validation = validation_of(job.run.checkpoint(), proteins, study, allocation, *crops_of(job.run))
@@ -57,9 +57,9 @@ def validate_checkpoint(job: Validate | ValidatePublished, study: TrainingStudy,
 
 
 def crops_of(run: Decay) -> tuple[int, bool]:
-    """Return the length of a run's validation crops, and whether they keep their ends. Its base gets the same."""
+    """Return the length of a run's validation crops, and whether they are framed as whole. Its base gets the same."""
     length, base = run.phase.perplexity_length, run.initial
-    return length, bool(run.phase.model.keep_ends or (base and expects_ends(base.checkpoint(), length)))
+    return length, bool(run.phase.model.frame_as_whole or (base and expects_whole(base.checkpoint(), length)))
 
 
 def validation_of(
@@ -68,8 +68,8 @@ def validation_of(
     study: TrainingStudy,
     allocation: Allocation,
     length: int | None,
-    keep_ends: bool | None = None,
+    frame_as_whole: bool | None = None,
 ) -> dict[str, float]:
     device, sequences = claim_device(allocation), ValidationSet(proteins).sequences()
-    model = load_checkpoint(checkpoint).cropping(length, keep_ends)
+    model = load_checkpoint(checkpoint).cropping(length, frame_as_whole)
     return validate(model, sequences, study.config.validation.seed, device)

@@ -8,7 +8,7 @@ from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.documents import Document
 from plmflow.corpus.manifest import Corpus
-from plmflow.models.files import expects_ends, read_config
+from plmflow.models.files import expects_whole, read_config
 from plmflow.training.batches import term_sizes, terms_of
 from plmflow.training.config import TrainingStudy
 from plmflow.training.launch import train
@@ -70,14 +70,14 @@ def run_of(job: Stable) -> Run:
     if not initial:
         return run
     model = read_config(initial).model_copy(update=own.model_dump(include={"max_length", "hidden_dropout"}))
-    cut, with_ends = (
-        replace(run, phase=replace(job.phase, model=model.model_copy(update={"keep_ends": keep})))
+    cut, whole = (
+        replace(run, phase=replace(job.phase, model=model.model_copy(update={"frame_as_whole": keep})))
         for keep in (None, True)
     )
-    if own.keep_ends is not None:
-        return with_ends if own.keep_ends else cut
+    if own.frame_as_whole is not None:
+        return whole if own.frame_as_whole else cut
     if parent:
-        return with_ends if read_manifest(parent)["settings"]["model"].get("keep_ends") else cut
+        return whole if read_manifest(parent)["settings"]["model"].get("frame_as_whole") else cut
     # Up to 0.3.0 all crops were cut, and a run that was begun so is not trained again unasked.
-    is_begun_cut = cut.folder.exists() and not with_ends.folder.exists()
-    return with_ends if expects_ends(initial, own.max_length) and not is_begun_cut else cut
+    is_begun_cut = cut.folder.exists() and not whole.folder.exists()
+    return whole if expects_whole(initial, own.max_length) and not is_begun_cut else cut

@@ -217,7 +217,10 @@ def plan_base_validation(plan: Plan[TrainingSections], run: Decay) -> ValidatePu
     """Plan the validation of the checkpoint that a run started from, if there is one."""
     if not (weights := run.initial):
         return None
-    proteins, crops = plan.of(CorpusPlan).validation_set, (run.phase.perplexity_length, bool(run.phase.model.keep_ends))
+    proteins, crops = (
+        plan.of(CorpusPlan).validation_set,
+        (run.phase.perplexity_length, bool(run.phase.model.frame_as_whole)),
+    )
     key = fingerprint(weights.key, proteins.key, plan.study.config.validation.seed, crops)
     message = f"validate {weights.name}, which training starts from"
     return plan.add(ValidatePublished("base", key, [weights, proteins], message, weights, proteins, run))

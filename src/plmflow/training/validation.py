@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 from plmflow.core.arrow import unpack_strings
 from plmflow.core.errors import InputError
 from plmflow.core.rng import key_of, random_words
-from plmflow.corpus.masking import MASKED_SHARE, REPLACED_SHARE, MaskedBatch, crop_and_mask
+from plmflow.corpus.masking import MASKED_SHARE, REPLACED_SHARE, MaskedBatch, crop_and_mask, random_tokens
 from plmflow.models.architectures import Alphabet
 from plmflow.models.encoder import Encoder
 from plmflow.models.kernels import Kernels
@@ -26,11 +26,13 @@ _TOKENS_AT_ONCE = 16_384
 
 
 def fixed_examples(
-    sequences: pa.Table, alphabet: Alphabet, max_length: int, seed: int, keep_ends: bool = False
+    sequences: pa.Table, alphabet: Alphabet, max_length: int, seed: int, frame_as_whole: bool = False
 ) -> MaskedBatch:
     """Crop and mask each protein by its digest, so that every checkpoint sees the same examples."""
     keys = random_words(key_of("validation", seed), sequences["hi"].to_numpy())
-    return crop_and_mask(sequences["sequence"].combine_chunks(), keys, alphabet, max_length, MASK_FRACTION, keep_ends)
+    return crop_and_mask(
+        sequences["sequence"].combine_chunks(), keys, alphabet, max_length, MASK_FRACTION, frame_as_whole
+    )
 
 
 @torch.no_grad()
@@ -39,7 +41,7 @@ def validate(
 ) -> dict[str, float]:
     """Validate in fp32, so that the numbers do not depend on the device. Crops are of `length`, or the model's own."""
     length = length or model.config.max_length
-    examples = fixed_examples(sequences, model.alphabet, length, seed, bool(model.config.keep_ends))
+    examples = fixed_examples(sequences, model.alphabet, length, seed, bool(model.config.frame_as_whole))
     count = len(examples.targets)
     if not count:
         raise InputError("the validation set", "it is too small for any residue to be masked", "Add proteins.")
@@ -51,18 +53,20 @@ def validate(
     return {
         "perplexity": math.exp(loss / count),
         "accuracy": correct / count,
-        "baseline": context_free_perplexity(examples, model.alphabet),
+        "baseline": context_free_perplexity(examples, model.alphabet, bool(model.config.frame_as_whole)),
         "proteins": len(sequences),
         "masked_tokens": count,
         "max_length": length,
-        "keep_ends": bool(model.config.keep_ends),
+        "frame_as_whole": bool(model.config.frame_as_whole),
     }
 
 
 @torch.no_grad()
 def protein_losses(model: Encoder, sequences: pa.Table, seed: int, device: torch.device) -> pa.Table:
     """Return what `validate` pools, by protein: `hi`, `lo`, the summed `loss`, `masked_tokens` and `correct`."""
-    examples = fixed_examples(sequences, model.alphabet, model.config.max_length, seed, bool(model.config.keep_ends))
+    examples = fixed_examples(
+        sequences, model.alphabet, model.config.max_length, seed, bool(model.config.frame_as_whole)
+    )
     losses, correct = [np.empty(0)], [np.empty(0, bool)]
     for logits, targets in _predictions(model, examples, device):
         losses.append(cross_entropy(logits.double(), targets, reduction="none").cpu().numpy())
@@ -89,15 +93,16 @@ def _predictions(
             yield model(Packed.of(batch.tokens, batch.offsets, device), selected, Kernels()), targets
 
 
-def context_free_perplexity(examples: MaskedBatch, alphabet: Alphabet) -> float:
+def context_free_perplexity(examples: MaskedBatch, alphabet: Alphabet, frame_as_whole: bool = False) -> float:
     """Return the perplexity of the best model that sees only the token at its own position.
 
     It applies Bayes' rule to the masking scheme and to the very residues that are asked for. A fifth of them
     are not hidden, so it beats plain residue frequencies; a model has learnt context only if it beats this.
     """
-    size = len(alphabet)
-    shown_given_true = np.eye(size) * (1 - MASKED_SHARE - REPLACED_SHARE) + REPLACED_SHARE / size
+    size, choices = len(alphabet), random_tokens(alphabet, frame_as_whole)
+    shown_given_true = np.eye(size) * (1 - MASKED_SHARE - REPLACED_SHARE)
+    shown_given_true[:, choices] += REPLACED_SHARE / len(choices)
     shown_given_true[:, alphabet.mask] += MASKED_SHARE
     joint = np.bincount(examples.targets, minlength=size)[:, None] * shown_given_true
-    true_given_shown = joint / joint.sum(axis=0)
+    true_given_shown = joint / joint.sum(axis=0).clip(min=np.finfo(float).tiny)
     return math.exp(-np.log(true_given_shown[examples.targets, examples.tokens[examples.selected]]).mean())

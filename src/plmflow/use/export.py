@@ -5,7 +5,7 @@ from pathlib import Path
 
 from plmflow.core.errors import InputError
 from plmflow.models.checkpoint import load_checkpoint, write_checkpoint
-from plmflow.models.files import expects_ends, read_config
+from plmflow.models.files import expects_whole, read_config
 from plmflow.use.card import model_card
 from plmflow.use.origin import Origin
 
@@ -31,4 +31,4 @@ def export_model(checkpoint: Path, name: str, origin: Origin, folder: Path) -> N
 
 def _framing_of(checkpoint: Path) -> dict[str, bool]:
     """A published model's copy would otherwise pass for one of ours, whose crops are cut."""
-    return {"keep_ends": True} if expects_ends(checkpoint, read_config(checkpoint).max_length) else {}
+    return {"frame_as_whole": True} if expects_whole(checkpoint, read_config(checkpoint).max_length) else {}

@@ -10,7 +10,7 @@ from pathlib import Path
 from plmflow.benchmarks.mutants import COLUMN, Mutant, Unscorable
 from plmflow.core.errors import InputError
 from plmflow.core.tables import NoHeader, Sheet
-from plmflow.models.architectures import Alphabet
+from plmflow.models.architectures import AMINO_ACIDS, Alphabet
 from plmflow.sources.folders import table_text
 from plmflow.sources.reader import SourceReader
 from plmflow.sources.records import normalise
@@ -18,7 +18,6 @@ from plmflow.sources.records import normalise
 log = logging.getLogger(__name__)
 
 SCORE = "score"
-RESIDUES = "ACDEFGHIKLMNPQRSTVWY"
 
 _OTHER_NAMES = (
     *("mutants", "mutation", "mutations", "variant", "variants", "substitution", "substitutions", "aa_substitutions"),
@@ -51,7 +50,7 @@ def all_singles(sequence: str, offset: int, alphabet: Alphabet) -> Variants:
     sites = [(position, old) for position, old in enumerate(sequence, start=1) if old in alphabet.tokens]
     if left_out := len(sequence) - len(sites):
         log.warning("%d positions are left out, since the model has no token for their residue", left_out)
-    singles = [(old, position, new) for position, old in sites for new in RESIDUES if new != old]
+    singles = [(old, position, new) for position, old in sites for new in AMINO_ACIDS if new != old]
     rows = [[f"{old}{position + offset}{new}"] for old, position, new in singles]
     return Variants([COLUMN], rows, [Mutant([position], new) for _, position, new in singles])
 
