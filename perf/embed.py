@@ -47,7 +47,7 @@ def written(path: Path, sequences: list[str]) -> Path:
 
 def main(source: Path) -> None:
     torch.set_num_threads(1)
-    every = [sequence[:1022] for sequence in read_proteins(source)]
+    every = [sequence[:1022] for sequence in read_proteins(source)[:10_000]]
     sequences = every[:COUNT]
     with tempfile.TemporaryDirectory() as scratch:
         fasta = written(Path(scratch, "real.fasta"), sequences)

@@ -25,7 +25,7 @@ def lines_of(preset, folder):
                 Path(f"{name}.fasta").write_text(f">{name}\nMKVLA{'C' * len(name)}{'W' * ord(name)}\n")
             Path("r.tsv").write_text("year\trelease\tsource\n" + "".join(f"{n}\tr{n}\t{n}.fasta\n" for n in "123"))
             own = {"releases": Path("r.tsv"), "validation": "v.fasta"}
-        init.run(Namespace(directory=Path(), preset=preset, **own))
+        init.run(Namespace(directory=Path(), preset=preset, start_from=None, fasta=None, **own))
         study = load_study()
         # The demo's files are compressed, and so differ with the compressor's version.
         study.signatures.update({place: os.path.relpath(place) for place in study.signatures if preset == "demo"})

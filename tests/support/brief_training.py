@@ -29,9 +29,8 @@ def train_briefly(gpus, architecture, restart_at=None, bf16_on_cpu=False, **sett
         if step in (0, restart_at):
             model = small_model(architecture)
             mlm_step = MlmStep(model, config, device, Rank())
-            model.blocks[-1].get_submodule(
-                "wo" if architecture == "amplify" else "attention_out"
-            ).register_forward_hook(lambda _, inputs, __: dtypes.add(inputs[0].dtype))
+            output = {"amplify": "wo", "esm2": "attention_out", "esmc": "self_attn.o_proj"}[architecture]
+            model.blocks[-1].get_submodule(output).register_forward_hook(lambda _, of, __: dtypes.add(of[0].dtype))
             if state:
                 mlm_step.engine.restore(state)
         batch = crop_and_mask(sequences, np.arange(16, dtype=np.uint64) + 16 * step, model.alphabet, 64, 0.15)

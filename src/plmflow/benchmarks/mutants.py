@@ -23,7 +23,7 @@ _HGVS_MARKS = re.compile(r"^\S+?:(?=p\.)|(?<![A-Za-z])p\.|[\[\]()]", re.IGNORECA
 _WILD_TYPE = re.compile(r"_?wt|_sy|wild[ _-]?type|=", re.IGNORECASE)
 # X is a stop to ANNOVAR and an unknown residue to others, and neither has a score.
 _UNSCORABLE = re.compile(
-    r"[0-9][a-z]{0,3}(fs|ext)|[0-9](del|ins|dup|ter|stop)|[0-9](x|xaa|-|~|\?)(?![a-z0-9])"
+    r"[0-9][a-z]{0,3}(fs|ext)|[0-9](del|ins|dup|ter|stop)|[0-9](x|xaa|[-~?._])(?![a-z0-9])"
     r"|\*|\N{GREEK CAPITAL LETTER DELTA}|(?<![a-z])(del|ins|ter)[a-z]*[0-9]|^(0|\?|n/?a)$",
     re.IGNORECASE,
 )

@@ -72,7 +72,7 @@ def _own(job: Result, study: CopepStudy) -> Document:
 
 def _base(job: Result, base: ValidatePublished, manifest: Document) -> Document:
     validation, setting = base.receipt()["validation"], job.validations[0].run.phase.model.frame_as_whole
-    if setting is None and validation["frame_as_whole"] and not manifest["settings"]["model"].get("frame_as_whole"):
+    if setting is None and validation.get("frame_as_whole") and not manifest["settings"]["model"].get("frame_as_whole"):
         log.warning(
             "%s was trained on crops that are not framed as %s expects, though its perplexity is measured on such. "
             "Set model.frame_as_whole to true to train it again, or to false to keep it as it is.",

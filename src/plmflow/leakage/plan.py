@@ -15,7 +15,8 @@ from plmflow.pipeline.plan import AnyJob, Plan
 from plmflow.sources.config import Source
 from plmflow.splits.plan import Choose, Cluster, Report, SplitPlan
 from plmflow.training.config import TrainingConfig
-from plmflow.training.plan import Model, Stable, plan_new_model, plan_published
+from plmflow.training.plan import Decay, Model, Stable, StartingWeights, plan_new_model, plan_published
+from plmflow.training.run import SNAPSHOTS
 
 
 class ReadPfam(Job):
@@ -102,6 +103,17 @@ class TrainHead(Job):
     model: Model | Stable
     step: int | None
     """The checkpoint's step, or None for a published model."""
+
+    def checkpoint(self) -> Path:
+        model = self.model
+        if isinstance(model, StartingWeights) or (isinstance(model, Decay) and self.step == model.phase.steps.stop):
+            return model.checkpoint()
+        if not (snapshot := model.folder() / SNAPSHOTS / str(self.step)).exists():
+            remedy = (
+                "Set leakage.training.snapshot_steps to the value that it was trained with, or to a multiple of that."
+            )
+            raise InputError(snapshot, f"the control kept no weights at step {self.step}", remedy)
+        return snapshot
 
 
 class ScoreHead(Job):

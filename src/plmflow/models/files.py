@@ -90,16 +90,14 @@ def require_sound(folder: Path, *files: str) -> None:
 def _download(name: str, repository: str, folder: str | None, revision: str | None) -> Path:
     # The hub's client is slow to import, and is needed only here.
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     def fetch(*patterns: str) -> Path:
         within = [str(Path(folder or "", pattern)) for pattern in patterns]
         return Path(snapshot_download(repository, revision=revision, allow_patterns=within), folder or "")
 
     try:
-        with disable_progress_bars():
-            found = fetch(CONFIG, _ADAPTER, *TOKENIZER_FILES, WEIGHTS, WEIGHTS + _INDEX, "model-*.safetensors")
-            return found if any(found.glob("*.safetensors")) else fetch("pytorch_model*.bin*")
+        found = fetch(CONFIG, _ADAPTER, *TOKENIZER_FILES, WEIGHTS, WEIGHTS + _INDEX, "model-*.safetensors")
+        return found if any(found.glob("*.safetensors")) else fetch("pytorch_model*.bin*")
     # The hub's client raises its own errors and those of whichever HTTP library it uses.
     except Exception as error:
         raise PlmflowError(

@@ -169,7 +169,7 @@ class SourceReader:
             stream.place,
             f"it starts with {first_line[:40]!r}, which is neither FASTA nor UniRef XML",
             "A FASTA record starts with a line like '>identifier'. "
-            "A table needs a column 'sequence', or its own name for that under 'columns' in the config.",
+            "A table needs a column 'sequence', or its own name for that under 'columns' or in --sequence-column.",
         )
 
 

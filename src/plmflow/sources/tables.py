@@ -37,7 +37,7 @@ _USUAL_NAMES = {
 _ROWS_AT_ONCE = 16_384
 # A spreadsheet, or pandas, writes whole numbers as 9606.0 if the column has a gap.
 _WHOLE_NUMBER = r"^\s*([0-9]{1,%d})(\.0*)?\s*$"
-_REMEDY = "Name the column under 'columns' in the config, or rename it."
+_REMEDY = "Rename the column, or name it under 'columns' in the config or with the flags of 'plmflow embed'."
 
 # These are a batch of a table's columns, and the number by which a message calls each row.
 Rows = tuple[pa.RecordBatch, Sequence[int]]

@@ -57,7 +57,7 @@ def validate(
         "proteins": len(sequences),
         "masked_tokens": count,
         "max_length": length,
-        "frame_as_whole": bool(model.config.frame_as_whole),
+        **({"frame_as_whole": True} if model.config.frame_as_whole else {}),
     }
 
 

@@ -81,5 +81,7 @@ def _scores(plan: Plan[Config], named: Named | None, jobs: Sequence[Model]) -> D
             if (evaluation := evaluation_of(plan, name, job)).output.exists():
                 scores[name] = evaluation.receipt()["blocks"][name][key]
     if named and isinstance(named.result, ConditionResult) and named.result.is_current:
-        scores["perplexity"] = read_document(named.result.path, "result")["perplexity"]["valid"]
+        result = read_document(named.result.path, "result")
+        # The control's last checkpoint is not the one at the top of its result.
+        scores["perplexity"] = result.get("checkpoints", [result])[-1]["perplexity"]["valid"]
     return {name: round(value, 4) for name, value in scores.items() if name in COLUMNS and value is not None}

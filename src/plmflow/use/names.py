@@ -52,10 +52,13 @@ def find_model(typed: str) -> Path:
         if name.partition("/")[0] in {other.partition("/")[0] for other in known} and not Path(typed).is_dir():
             raise InputError(typed, "no result has this name", _nearest(name, list(known)))
         return locate(typed)
-    if not Freshness(plan).is_done(model := known[name].models[0]):
-        remedy = f"Run: snakemake {known[name].result.path}. For an earlier one, give its path from 'plmflow models'."
+    result, first = known[name].result, known[name].models[0]
+    # The leakage study's control trains on beyond the step that its result is of.
+    head = result.score.head if isinstance(result, ConditionResult) else None
+    if not Freshness(plan).is_done(head.model if head else first):
+        remedy = f"Run: snakemake {result.path}. For an earlier one, give its path from 'plmflow models'."
         raise InputError(typed, "this model has not been made with the present settings", remedy)
-    return locate(str(model.checkpoint()))
+    return locate(str((head or first).checkpoint()))
 
 
 def _nearest(name: str, known: list[str]) -> str:

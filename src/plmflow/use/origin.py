@@ -29,8 +29,8 @@ def origin_of(checkpoint: Path, name: str = "") -> Origin:
     sections = (of for of in (home / paths.RESULTS).iterdir() if of not in (home / paths.STORE, home / paths.RECEIPTS))
     files = sorted(file for section in sections for file in section.rglob("*.json"))
     for file in sorted(files, key=lambda file: (not str(file).endswith(f"/{name}.json"), "copep" not in file.parts)):
-        result = parse_intact(file.read_bytes()) or {}
-        for outcome in [result, *result.get("seeds", [])]:
+        result = parse_intact(text) or {} if run.name.encode() in (text := file.read_bytes()) else {}
+        for outcome in [result, *result.get("seeds", []), *result.get("checkpoints", [])]:
             if isinstance(outcome, dict) and outcome.get("checkpoint") == str(folder.relative_to(home)):
                 return Origin(result["simulated"], read_manifest(run), result | outcome)
     settings = SettingsFile.read(home / paths.CONFIG).values if (home / paths.CONFIG).exists() else {}

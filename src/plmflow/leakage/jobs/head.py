@@ -17,8 +17,7 @@ from plmflow.leakage.domains.labels import Labels
 from plmflow.leakage.jobs.data import labels_of
 from plmflow.leakage.plan import Augment, ScoreHead, TrainHead
 from plmflow.training.launch import train
-from plmflow.training.plan import Decay, StartingWeights
-from plmflow.training.run import SNAPSHOTS, LaunchSpec
+from plmflow.training.run import LaunchSpec
 
 if TYPE_CHECKING:
     import torch
@@ -35,7 +34,7 @@ def train_head(job: Augment | TrainHead, study: LeakageStudy, allocation: Alloca
         return
     examples = Examples.open(job.examples.folder())
     pfam = job.examples.train.pfam.folder()
-    wanted = HeadRun(paths.DOMAINS / "heads", _checkpoint(job), pfam, examples, config.head, seed, config.training)
+    wanted = HeadRun(paths.DOMAINS / "heads", job.checkpoint(), pfam, examples, config.head, seed, config.training)
     if not wanted.is_finished:
         job.note_run(wanted.folder, wanted.steps, wanted.description())
         train(wanted, allocation, training_module=f"{__name__}:training_module")
@@ -48,20 +47,6 @@ def training_module(launch: LaunchSpec, device: "torch.device", rank: "Rank") ->
 
     assert isinstance(launch.run, HeadRun)
     return HeadTraining(launch.run, device, rank)
-
-
-def _checkpoint(job: TrainHead) -> Path:
-    model = job.model
-    if isinstance(model, StartingWeights) or (isinstance(model, Decay) and job.step == model.phase.steps.stop):
-        return model.checkpoint()
-    snapshot = model.folder() / SNAPSHOTS / str(job.step)
-    if not snapshot.exists():
-        raise InputError(
-            snapshot,
-            f"the control kept no weights at step {job.step}",
-            "Set leakage.training.snapshot_steps to the value that it was trained with, or to a multiple of that.",
-        )
-    return snapshot
 
 
 # Raise this when a change to the decoder or the rules changes a score.
