@@ -6,7 +6,7 @@ PYTEST := .venv/bin/pytest --dist loadgroup --no-loadscope-reorder
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: install demo figures test test-long test-all lint
+.PHONY: install demo figures test test-long test-slow test-extras test-all lint
 
 install:
 	@TORCH="$(TORCH)" PYTHON="$(PYTHON)" scripts/install-python.sh
@@ -27,10 +27,14 @@ test: install
 	@scripts/install-programs.sh tests
 	$(PYTEST) --numprocesses 2 -m "not slow and not long"
 
-test-long: install
+test-long: test-slow test-extras
+
+test-slow: install
 	@scripts/install-programs.sh tests
 	@# There are more workers than a small machine has cores, since the Slurm tests mostly wait.
 	$(PYTEST) --numprocesses 3 --durations 20 -m "slow or long"
+
+test-extras: install
 	scripts/test-with-extras.sh
 
 test-all: test test-long

@@ -1,4 +1,4 @@
-"""The manual's walk on seven real snapshots, against stock MMseqs2 on each whole release."""
+"""The manual's walk on seven real snapshots, against one search of all their sequences by stock MMseqs2."""
 
 import csv
 import re
@@ -20,11 +20,11 @@ BANDS = {"90": 0.9, "50": 0.5, "30": 0.3, "any": 0}
 EVALUE, DECLARED_RESIDUES, TOLERANCE = 1e-3, 400_000, 0.002
 # Step by step, since easy-search cannot turn the correction for composition off for the seeds alone.
 DIRECT_SEARCH = [
-    "createdb queries.fasta q{0}",
-    "createdb targets.fasta t{0}",
-    "prefilter q{0} t{0} seeds{0} -s 7.5 -k 6 --mask 0 --comp-bias-corr 0 --max-seqs 100000 --threads 1",
-    "align q{0} t{0} seeds{0} found{0} -a -e 1 --threads 1",
-    "convertalis q{0} t{0} found{0} hits.tsv --format-output query,target,evalue,nident,alnlen,qstart,qend",
+    "createdb queries.fasta q",
+    "createdb targets.fasta t",
+    "prefilter q t seeds -s 7.5 -k 6 --mask 0 --comp-bias-corr 0 --max-seqs 100000 --threads 1",
+    "align q t seeds found -a -e 1 --threads 1",
+    "convertalis q t found hits.tsv --format-output query,target,evalue,nident,alnlen,qstart,qend",
 ]
 
 
@@ -45,18 +45,20 @@ def direct(tmp_path_factory):
     """For each year, its sequences, and each protein's hits as (E-value, identity or None, target)."""
     folder, queries = tmp_path_factory.mktemp("direct"), [s for _, s in read_pairs(shared("history/validation.fasta"))]
     (folder / "queries.fasta").write_text(fasta(enumerate(queries)))
-    found = {}
-    for row in csv.DictReader(shared("history/releases.tsv").read_text().splitlines(), delimiter="\t"):
-        targets = sorted({sequence for _, sequence in read_pairs(shared(f"history/{row['source']}"))})
-        (folder / "targets.fasta").write_text(fasta(enumerate(targets)))
-        for step in DIRECT_SEARCH:
-            subprocess.run(["mmseqs", *step.format(row["year"]).split()], cwd=folder, check=True, capture_output=True)
-        hits, scale = defaultdict(list), DECLARED_RESIDUES / sum(map(len, targets))
-        for line in (folder / "hits.tsv").read_text().splitlines():
-            query, target, evalue, same, columns, start, end = map(float, line.split("\t"))
-            is_covered = (end - start + 1) / len(queries[int(query)]) >= 0.5
-            hits[int(query)].append((evalue * scale, same / columns if is_covered else None, targets[int(target)]))
-        found[row["year"]] = set(targets), hits
+    rows = csv.DictReader(shared("history/releases.tsv").read_text().splitlines(), delimiter="\t")
+    releases = {row["year"]: {of for _, of in read_pairs(shared(f"history/{row['source']}"))} for row in rows}
+    targets = sorted(set.union(*releases.values()))
+    (folder / "targets.fasta").write_text(fasta(enumerate(targets)))
+    for step in DIRECT_SEARCH:
+        subprocess.run(["mmseqs", *step.split()], cwd=folder, check=True, capture_output=True)
+    found = {year: (held, defaultdict(list)) for year, held in releases.items()}
+    scale = DECLARED_RESIDUES / sum(map(len, targets))
+    for line in (folder / "hits.tsv").read_text().splitlines():
+        query, target, evalue, same, columns, start, end = map(float, line.split("\t"))
+        is_covered = (end - start + 1) / len(queries[int(query)]) >= 0.5
+        for held, hits in found.values():
+            if targets[int(target)] in held:
+                hits[int(query)].append((evalue * scale, same / columns if is_covered else None, targets[int(target)]))
     return queries, found
 
 

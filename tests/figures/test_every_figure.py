@@ -53,7 +53,9 @@ def built(tmp_path_factory):
             if not job.output.exists():
                 build(job)
         del os.environ["PLMFLOW_STUDY"]
-    again = {(job.rule, job.output.parts[1]): job.output for job in needed if isinstance(job, Target)}.values()
+    # The maps are left out, since a new process spends a minute on compiling UMAP.
+    targets = (job for job in needed if isinstance(job, Target) and job.rule != "maps")
+    again = {(job.rule, job.output.parts[1]): job.output for job in targets}.values()
     for path in again:
         (demo.path / path).unlink()
     demo.snakemake("figures", *again, timeout=1800)

@@ -127,3 +127,12 @@ def test_a_missing_program_is_named_with_its_remedy(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(PlmflowError, match=r"mmseqs: this program is not on PATH\..*mmseqs2"):
         search(tmp_path / "hits")
+
+
+@pytest.mark.parametrize(("changes", "is_spared"), [(200, True), (60, False)])
+@pytest.mark.slow
+def test_the_prefilter_is_spared_only_where_it_would_lead_to_no_hit(changes, is_spared, monkeypatch):
+    queries, targets = pa.array([Q, P]), pa.array([protein(1), mutate(P, changes, 0), protein(2)])
+    assert SEARCHER._are_few_and_unrelated(queries, targets, Allocation()) == is_spared
+    monkeypatch.setattr("plmflow.homology.mmseqs._FEW_PAIRS", 0)
+    assert sum(map(len, SEARCHER.search(queries, targets, Allocation()))) == (not is_spared)

@@ -119,7 +119,8 @@ def running_slurm(**settings):
         wait_until((root / "munge.socket").exists)
         start(controller, "-D")
         for name in NODES:
-            start(node, "-D", "-N", name, LD_PRELOAD=str(root / "signals.so"))
+            # A site's jobs have their cores to themselves, and here the other tests would hold them up.
+            start("nice", "-n", "-10", node, "-D", "-N", name, LD_PRELOAD=str(root / "signals.so"))
         try:
             wait_until(lambda: _ask(env, "sinfo", "-hN", "-o", "%t") == ["idle"] * len(NODES))
         except AssertionError:

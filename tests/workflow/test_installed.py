@@ -33,8 +33,8 @@ def test_the_guide_runs_from_the_installed_wheel(tmp_path, finished_demo):
     assert Path(bundle.strip()) == packages / "plmflow/bundle"
     assert os.access(packages / "plmflow/pipeline/bin/srun", os.X_OK)
 
-    # Every job of the first four years still runs, but finds its training and its scores stored. Later ones do not.
-    for folder in ("runs", "evaluations"):
+    # Every job of the first four years still runs, but finds its slow work stored. Later ones do not.
+    for folder in ("hits", "runs", "evaluations"):
         shutil.copytree(finished_demo.path / "results/store" / folder, tmp_path / "my study/results/store" / folder)
     script = "".join(re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/guide.md").read_text(), re.DOTALL))
     outside.run("bash", "-euo", "pipefail", "-c", script, env=env, timeout=1800)
@@ -61,6 +61,8 @@ def test_from_a_git_url_and_with_no_torch_the_ledger_and_the_splits_work(tmp_pat
         env=env,
     )
     assert not list(tmp_path.glob("env/lib/*/site-packages/torch"))
+    # Nothing was compiled, so each module that is used should be compiled only once.
+    env["PYTHONDONTWRITEBYTECODE"] = ""
     outside.run("plmflow", "init", "study", env=env)
     study = Workdir(tmp_path / "study")
     study.snakemake("results/ledger/2021/summary.json", env=env)

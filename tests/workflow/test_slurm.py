@@ -1,27 +1,37 @@
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
 
 from support.data import CHECKOUT, fasta, mutate, protein
 from support.slurm import jobs_of, running_slurm, wait_until
-from support.workdir import Workdir
+from support.workdir import Workdir, current_plan, with_needs
 
 RESULT = "results/copep/2024/replay.json"
 
 pytestmark = pytest.mark.slow
 
 
-def test_the_users_literal_command_completes_on_a_real_slurm(slurm, tmp_path, request):
-    demo = Workdir(tmp_path / "demo").init("--preset", "demo")
+def test_the_users_literal_command_completes_on_a_real_slurm(slurm, finished_demo, tmp_path, monkeypatch):
+    """It makes the demo's last year again. test_real_history.py runs the same command from nothing."""
+    demo = finished_demo.copy(tmp_path / "demo")
+    monkeypatch.chdir(demo.path)
+    result = current_plan().job_for(RESULT)
+    last_year = with_needs(result) - with_needs(result.validations[0].run.parent.parent)
+    stored = [job.folder() for job in last_year if job.rule in ("ingest", "decontaminate", "corpus", "stable", "decay")]
+    for folder in (*stored, "results/store/evaluations"):
+        shutil.rmtree(folder)
+    for job in last_year:
+        job.output.unlink()
     demo.snakemake("--profile", "slurm", RESULT, env=slurm)
     jobs = jobs_of(demo, slurm)
-    assert len(jobs) == 25 and all("JobState=COMPLETED" in job for job in jobs)
+    assert len(jobs) == 11 and all("JobState=COMPLETED" in job for job in jobs)
     assert {re.search(r" NodeList=(\S+)", job)[1] for job in jobs} <= {"n1", "n2"}
     training = [job for job in jobs if "Comment=rule_stable" in job]
-    assert len(training) == 4 and all("TimeLimit=01:00:00" in job and "mem=2000M" in job for job in training)
-    assert demo.json(RESULT) == request.getfixturevalue("finished_demo").json(RESULT)
+    assert len(training) == 1 and all("TimeLimit=01:00:00" in job and "mem=2000M" in job for job in training)
+    assert demo.json(RESULT) == finished_demo.json(RESULT)
 
 
 def test_a_sites_settings_reach_slurm_and_an_unusable_gpu_fails_the_job(slurm, finished_demo, tmp_path):

@@ -21,6 +21,8 @@ _MIN_RESIDUES = 1 << 22
 _FILLER_LENGTH = 1 << 14
 # It also fails if no sequence is long enough for a seed, as among peptides, so it always gets one that is.
 DECOY = "WCHMYFNQKPDITRESVGAL" * 2
+# Aligning so many pairs, of sequences and of residues, takes a fraction of a second.
+_FEW_PAIRS, _FEW_CELLS = 5000, 200_000_000
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Mmseqs:
     ) -> Iterator[pa.RecordBatch]:
         if len(queries) == 0 or len(targets) == 0:
             return
+        if pairs is None and self._are_few_and_unrelated(queries, targets, allocation):
+            return
         residues = residues_in(targets) + len(DECOY)
         missing = max(0, _MIN_RESIDUES - residues)
         filler = ["X" * min(_FILLER_LENGTH, missing - start) for start in range(0, missing, _FILLER_LENGTH)]
@@ -58,6 +62,13 @@ class Mmseqs:
             mmseqs(folder, "convertalis", "queries", "targets", "found", "hits", "--format-output", _OUTPUT, *common)
             for hits in read_hits(folder / "hits", len(queries), len(targets) + 1, scale):
                 yield hits.filter(pc.field("target") < len(targets))
+
+    def _are_few_and_unrelated(self, queries: pa.Array, targets: pa.Array, allocation: Allocation) -> bool:
+        """The prefilter takes seconds to start, and only narrows down the pairs. If no pair aligns, it can be spared."""
+        if len(queries) * len(targets) > _FEW_PAIRS or residues_in(queries) * residues_in(targets) > _FEW_CELLS:
+            return False
+        every_pair = Pairs(*np.divmod(np.arange(len(queries) * len(targets)), len(targets)))
+        return not sum(map(len, self.search(queries, targets, allocation, every_pair)))
 
     def _prefilter(self, folder: Path, target_count: int, allocation: Allocation) -> None:
         mmseqs(
