@@ -92,12 +92,12 @@ def test_a_field_that_nobody_listed_still_names_the_run():
         dropout: float = 0
 
     class Training(TrainingConfig):
-        optimizer: str = "adamw"
+        momentum: float = 0.9
 
     plain = Phase("stable", 0, 0, ModelConfig(), TrainingConfig())
     assert replace(plain, model=Model(), training=Training()).settings() == plain.settings()
     assert replace(plain, model=Model(dropout=0.1)).settings() != plain.settings()
-    assert replace(plain, training=Training(optimizer="muon")).settings() != plain.settings()
+    assert replace(plain, training=Training(momentum=0.5)).settings() != plain.settings()
 
 
 @pytest.mark.long

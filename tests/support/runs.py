@@ -59,12 +59,25 @@ def metrics_of(*runs):
     return [{name: value for name, value in row.items() if "second" not in name} for row in rows]
 
 
-def plain_loop(terms):
+def muon_by_svd(matrix, momentum, rate):
+    """Muon's iterations act on each singular value alone, so here they are applied to those."""
+    momentum.mul_(0.95).add_(matrix.grad)
+    left, values, right = torch.linalg.svd(matrix.grad + 0.95 * momentum, full_matrices=False)
+    values /= values.norm()
+    for _ in range(5):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    matrix.data -= rate * (0.1 * matrix.data + 0.2 * max(matrix.shape) ** 0.5 * left * values @ right)
+
+
+def plain_loop(terms, with_muon):
     """The weights after `two_tasks`, and each step's (rate, loss, gradient norm)."""
     model = Amplify(MODEL)
     model.initialise(3)
     weights = {name: tensor.detach().double().requires_grad_() for name, tensor in model.named_parameters()}
-    optimiser, steps = torch.optim.AdamW(weights.values(), betas=(0.9, 0.95), eps=1e-4, weight_decay=0.1), []
+    in_blocks = (of for name, of in weights.items() if name.startswith("transformer_encoder") and "norm" not in name)
+    momenta = {matrix: torch.zeros_like(matrix) for matrix in in_blocks if with_muon}
+    others = [weight for weight in weights.values() if weight not in momenta]
+    optimiser, steps = torch.optim.AdamW(others, betas=(0.9, 0.95), eps=1e-4, weight_decay=0.1), []
     for step, rate in enumerate([0.005, *[0.01] * 8, 0.005]):
         optimiser.zero_grad()
         loss = 0
@@ -76,12 +89,16 @@ def plain_loop(terms):
         steps.append((rate, loss.item(), torch.nn.utils.clip_grad_norm_(weights.values(), 0.05).item()))
         optimiser.param_groups[0]["lr"] = rate
         optimiser.step()
+        for matrix, momentum in momenta.items():
+            muon_by_svd(matrix, momentum, rate)
+            matrix.grad = None
     return {name: tensor.detach().float() for name, tensor in weights.items()}, steps
 
 
 def assert_equal_to_the_plain_loop(runs, terms):
-    weights, steps = plain_loop(terms)
+    weights, steps = plain_loop(terms, with_muon := runs[0].settings.optimizer == "muon")
     assert min(norm for _, _, norm in steps) > TRAINING.clip_norm
-    torch.testing.assert_close(final_weights(runs), weights, atol=5e-6, rtol=0)
+    # Muon multiplies the smallest singular values, and their rounding to fp32, by several hundred.
+    torch.testing.assert_close(final_weights(runs), weights, atol=5e-5 if with_muon else 5e-6, rtol=0)
     recorded = [(row["learning_rate"], row["loss"], row["gradient_norm"]) for row in metrics_of(*runs)]
     torch.testing.assert_close(recorded, steps, atol=1e-4, rtol=0)

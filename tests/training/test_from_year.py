@@ -95,6 +95,7 @@ def test_a_new_release_alone_is_trained_and_reads_what_sample_lists(study, capfd
     [
         (3, {"model": {"width": 16}}, "cannot be continued with another width"),
         (3, {"training": {"schedule": "cosine"}}, "would jump"),
+        (3, {"training": {"optimizer": "muon"}}, "cannot go on from the state of the other"),
         (3, {"training": {"step": 5}}, "Did you mean 'steps'"),
         (3, {"training": {"steps": 2}}, "should leave room"),
         (4, {"training": {"steps": 20}}, "there is no year '4'"),

@@ -84,6 +84,12 @@ def test_state_passes_between_one_rank_and_two_under_any_zero_stage(tmp_path, te
     assert_equal_to_the_plain_loop(runs, terms)
 
 
+def test_muons_state_passes_from_two_ranks_to_one(tmp_path, terms):
+    runs = two_tasks(tmp_path, terms, optimizer="muon")
+    train(runs[0], TWO_RANKS)
+    assert_equal_to_the_plain_loop(runs, terms)
+
+
 def test_two_ranks_stop_together_on_sigterm_and_one_rank_goes_on(tmp_path, terms):
     run, whole = (two_tasks(tmp_path / name, terms, steps=150, zero_stage=1)[0] for name in ("stopped", "whole"))
     with Restarter(run, TWO_RANKS) as restarter:
@@ -100,8 +106,10 @@ def test_two_ranks_stop_together_on_sigterm_and_one_rank_goes_on(tmp_path, terms
     )
 
 
-def test_killed_at_random_moments_a_run_ends_bit_for_bit_the_same(tmp_path, terms):
-    killed, whole = (two_tasks(tmp_path / name, terms, steps=120, save_minutes=0) for name in ("killed", "whole"))
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+def test_killed_at_random_moments_a_run_ends_bit_for_bit_the_same(tmp_path, terms, optimizer):
+    changes = {"steps": 120, "save_minutes": 0, "optimizer": optimizer}
+    killed, whole = (two_tasks(tmp_path / name, terms, **changes) for name in ("killed", "whole"))
     run, rng, kills, kills_while_saving = killed[0], random.Random(0), 0, 0
     with Restarter(run, Allocation()) as restarter:
         while steps_logged(run) < 100 and (kills < 10 or not kills_while_saving):

@@ -66,6 +66,7 @@ def test_the_cosine_schedule_is_the_leakage_papers():
         {"micro_batch_tokens": 20, "activation_checkpointing": True},
         {"micro_batch_tokens": 50, "zero_stage": 1},
         {"micro_batch_tokens": 50, "zero_stage": 2},
+        {"micro_batch_tokens": 50, "optimizer": "muon"},
     ],
     ids=str,
 )
@@ -74,11 +75,19 @@ def test_three_jobs_on_deepspeed_equal_one_plain_torch_loop(tmp_path, terms, cha
 
 
 @pytest.mark.parametrize(
-    ("how", "zero_stage"), [("SIGTERM", 0), ("SIGUSR1", 1), ("crash", 2), ("crash while saving", 0)]
+    ("how", "own"),
+    [
+        ("SIGTERM", {}),
+        ("SIGUSR1", {"zero_stage": 1}),
+        ("crash", {"zero_stage": 2}),
+        ("crash", {"optimizer": "muon"}),
+        ("crash while saving", {}),
+    ],
+    ids=str,
 )
 @pytest.mark.slow
-def test_a_run_stopped_at_every_step_ends_bit_for_bit_the_same(tmp_path, terms, monkeypatch, how, zero_stage):
-    changes = {"zero_stage": zero_stage, "micro_batch_tokens": 30, "save_minutes": 15 if how.startswith("SIG") else 0}
+def test_a_run_stopped_at_every_step_ends_bit_for_bit_the_same(tmp_path, terms, monkeypatch, how, own):
+    changes = {**own, "micro_batch_tokens": 30, "save_minutes": 15 if how.startswith("SIG") else 0}
     whole = two_tasks(tmp_path / "whole", terms, **changes)
     expected = final_weights(whole)
     owner, name = (State, "save") if how == "crash while saving" else (Phase, "learning_rate")

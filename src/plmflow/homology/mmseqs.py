@@ -64,7 +64,7 @@ class Mmseqs:
                 yield hits.filter(pc.field("target") < len(targets))
 
     def _are_few_and_unrelated(self, queries: pa.Array, targets: pa.Array, allocation: Allocation) -> bool:
-        """The prefilter takes seconds to start, and only narrows down the pairs. If no pair aligns, it can be spared."""
+        """The prefilter takes seconds to start, and only narrows down the pairs. If none aligns, it is spared."""
         if len(queries) * len(targets) > _FEW_PAIRS or residues_in(queries) * residues_in(targets) > _FEW_CELLS:
             return False
         every_pair = Pairs(*np.divmod(np.arange(len(queries) * len(targets)), len(targets)))

@@ -30,12 +30,14 @@ class TrainingConfig(Settings):
     """If given in place of `batch_size`, a batch has as many sequences as hold this many tokens on average."""
     learning_rate: Deciding[PositiveFloat] = 5e-4
     """The learning rate between warm-up and decay."""
+    optimizer: Deciding[Literal["adamw", "muon"]] = "adamw"
+    """With `muon`, Muon updates the blocks' matrices, and AdamW only the other parameters."""
     betas: Deciding[tuple[Annotated[float, Field(ge=0, lt=1)], Annotated[float, Field(ge=0, lt=1)]]] = (0.9, 0.95)
     """The decay rates of AdamW's two moments."""
     epsilon: Deciding[PositiveFloat] = 1e-8
     """AdamW's epsilon."""
     weight_decay: Deciding[float] = Field(default=0.01, ge=0)
-    """AdamW's decoupled weight decay, which acts on every parameter."""
+    """The decoupled weight decay, which acts on every parameter."""
     clip_norm: Deciding[float] = Field(default=1.0, ge=0)
     """The largest gradient norm, or 0 for no clipping."""
     mask_fraction: Deciding[float] = Field(default=0.15, gt=0, le=1)
@@ -66,12 +68,14 @@ class TrainingConfig(Settings):
             )
         if self.cosine_steps and self.cosine_steps <= self.warmup_steps:
             raise ValueError(f"cosine_steps ({self.cosine_steps}) should come after the warm-up")
+        if self.optimizer == "muon" and self.zero_stage:
+            raise ValueError("zero_stage should be 0 with Muon, which needs whole matrices where ZeRO cuts them up")
         return self
 
 
 class YearChanges(Settings):
     training: Deciding[dict[str, Any]] = Field(default_factory=dict)
-    """Keys of `training`, other than `schedule`."""
+    """Keys of `training`, other than `schedule` and `optimizer`."""
     model: Deciding[dict[str, Any]] = Field(default_factory=dict)
     """Only `max_length`, since a model of another shape could not continue this one."""
     data: Deciding[dict[str, Any]] = Field(default_factory=dict)

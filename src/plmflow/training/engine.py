@@ -1,4 +1,4 @@
-"""AdamW on a DeepSpeed engine with ZeRO 0 to 2, and its state, which is saved unsharded and by parameter name.
+"""The optimiser on a DeepSpeed engine with ZeRO 0 to 2, and its state, which is saved unsharded and by parameter name.
 
 DeepSpeed never sees a model's backward pass: it is handed finished gradients, always in one order. ZeRO 2 fills its
 buckets as gradients arrive, and would silently mix up parameters if two ranks' graphs differed. A micro-batch that
@@ -6,6 +6,7 @@ runs out of memory also leaves no rank waiting in a collective.
 """
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from plmflow.core.documents import from_text, to_text
 from plmflow.core.errors import first_line
 from plmflow.models.tensors import Tensors, copied_to_cpu, write_tensors
 from plmflow.training.config import TrainingConfig
+from plmflow.training.muon import Muon
 from plmflow.training.ranks import PATIENCE, Rank
 from plmflow.training.run import keep_as_previous
 from plmflow.training.stopping import Diverged
@@ -33,6 +35,7 @@ class State:
     weights: Tensors
     exp_avg: Tensors
     exp_avg_sq: Tensors
+    """Muon's matrices have no second moment."""
     method: Tensors
 
     def save(self, path: Path) -> None:
@@ -89,7 +92,15 @@ class _Receiver(nn.Module):
 class Engine:
     """DeepSpeed's optimiser around a module. Every rank must make the same calls, except to `add_gradient`."""
 
-    def __init__(self, module: nn.Module, settings: TrainingConfig, device: torch.device, rank: Rank) -> None:
+    def __init__(
+        self,
+        module: nn.Module,
+        settings: TrainingConfig,
+        device: torch.device,
+        rank: Rank,
+        for_muon: Sequence[nn.Parameter] = (),
+    ) -> None:
+        """Muon updates the matrices in `for_muon`, and AdamW all the rest."""
         rank.join(device)
         self._deepspeed = _import_deepspeed()
         self._rank, self._settings = rank, settings
@@ -98,8 +109,9 @@ class Engine:
         # ZeRO lays them end to end. Odd sizes go last, since fast kernels need the others aligned to 16 bytes.
         self._parameters = sorted(module.parameters(), key=lambda parameter: parameter.numel() % 4 > 0)
         self._gradients: list[Tensor] = []
+        self._muon = Muon(for_muon, settings.weight_decay, rank)
         self._optimiser = torch.optim.AdamW(
-            self._parameters,
+            [parameter for parameter in self._parameters if parameter not in self._muon.momenta],
             betas=settings.betas,
             eps=settings.epsilon,
             weight_decay=settings.weight_decay,
@@ -140,6 +152,7 @@ class Engine:
             self._engine.step()
             return float(self._engine.get_global_grad_norm())
         norm = nn.utils.clip_grad_norm_(self._parameters, self._settings.clip_norm or 1e30)
+        self._muon.step(learning_rate)
         self._engine.step()
         return float(norm)
 
@@ -155,17 +168,20 @@ class Engine:
 
     def state(self, step: int) -> State:
         """Gather the whole state, however it is sharded. Only the first rank's answer holds the tensors."""
-        moments: list[Tensors] = [{}, {}]
+        moments: dict[str, Tensors] = {key: {} for key in _MOMENTS}
         for name, parameter in self._module.named_parameters():
-            for key, found in zip(_MOMENTS, moments, strict=True):
-                if self._is_sharded:
-                    moment = self._deepspeed.utils.safe_get_full_optimizer_state(parameter, key)
-                else:
-                    moment = self._optimiser.state[parameter][key]
+            for key, moment in self._moments_of(parameter).items():
                 if self._rank.is_first:
-                    found[name] = moment.cpu()
+                    moments[key][name] = moment.cpu()
         weights = copied_to_cpu(self._module.state_dict()) if self._rank.is_first else {}
-        return State(step, weights, moments[0], moments[1], {})
+        return State(step, weights, **moments, method={})
+
+    def _moments_of(self, parameter: nn.Parameter) -> Tensors:
+        if parameter in self._muon.momenta:
+            return {"exp_avg": self._muon.momenta[parameter]}
+        if self._is_sharded:
+            return {key: self._deepspeed.utils.safe_get_full_optimizer_state(parameter, key) for key in _MOMENTS}
+        return {key: self._optimiser.state[parameter][key] for key in _MOMENTS}
 
     def restore(self, state: State) -> None:
         # The optimiser makes its moments, in ZeRO's layout, only at its first step.
@@ -173,12 +189,12 @@ class Engine:
         self.step(learning_rate=0)
         self.set_weights(state.weights)
         for name, parameter in self._module.named_parameters():
-            for key in _MOMENTS:
+            for key in _MOMENTS if self._is_sharded else self._moments_of(parameter):
                 moment = getattr(state, key)[name].to(parameter.device)
                 if self._is_sharded:
                     self._deepspeed.utils.safe_set_full_optimizer_state(parameter, moment, key)
                 else:
-                    self._optimiser.state[parameter][key].copy_(moment)
+                    self._moments_of(parameter)[key].copy_(moment)
         for moments in self._optimiser.state.values():
             moments["step"].fill_(state.step)
 

@@ -37,6 +37,12 @@ def _train(job: Stable, study: TrainingStudy, allocation: Allocation) -> None:
     if wanted.is_finished:
         log.info("%s is already trained, so there is nothing to do", wanted.folder)
     else:
+        if job.initial and not job.parent and job.phase.training.optimizer == "muon":
+            log.warning(
+                "Muon will continue %s. If Adam trained that, as it did ESM-2, ESM-C and AMPLIFY, the model may "
+                "forget more than with 'training.optimizer: adamw'.",
+                job.initial.name,
+            )
         train(wanted, allocation, (job.proteins.folder(), study.config.validation.seed))
     corpora = [
         {

@@ -157,7 +157,8 @@ Loss = Callable[[Predictions], Tensor]
 class MlmStep:
     def __init__(self, model: Encoder, settings: TrainingConfig, device: torch.device, rank: Rank) -> None:
         self._model, self._device = model, device
-        self.engine = Engine(model, settings, device, rank)
+        matrices = [weight for block in model.blocks for weight in block.parameters() if weight.ndim == 2]
+        self.engine = Engine(model, settings, device, rank, matrices if settings.optimizer == "muon" else ())
         model.kernels = choose_kernels(model, device, settings.compile, rank)
         model.recomputes_activations = settings.activation_checkpointing
         footprint = Footprint.of_pretraining(model.config, parameters_in(model), settings, model.kernels)

@@ -45,6 +45,9 @@ def _changed(before: Recipe, changes: YearChanges, file: SettingsFile, within: K
     if changes.training.get("schedule", before.training.schedule) != before.training.schedule:
         cause = "the learning rate would jump from one schedule to the other"
         raise InputError(file.place_of((*within, "training", "schedule")), cause, "Use one schedule for all years.")
+    if changes.training.get("optimizer", before.training.optimizer) != before.training.optimizer:
+        cause = "one optimiser cannot go on from the state of the other"
+        raise InputError(file.place_of((*within, "training", "optimizer")), cause, "Use one for all years.")
     training = before.training.model_dump() | _implied_by(changes.training, before.training) | changes.training
     return Recipe(
         file.parse(ModelConfig, before.model.model_dump() | changes.model, (*within, "model")),
