@@ -221,8 +221,8 @@ def test_the_report_in_a_browser_with_no_network(demo, tmp_path):
         assert ATTACK in page.locator("#leaderboard ~ table").first.inner_text()
         assert f"conditions.json ({ATTACK})" in page.locator("body").text_content()
         assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 500).length") == 25
-        sections = ["Ledger", "Splits", "Leaderboard", "Training curves", "Leakage", "Figures", "Tables", "Provenance"]
-        assert page.locator("h2").all_inner_texts() == sections
+        sections = "Ledger, Splits, Training data, Leaderboard, Training curves, Leakage, Figures, Tables, Provenance"
+        assert page.locator("h2").all_inner_texts() == sections.split(", ")
         assert (
             page.locator("#leaderboard + p + table mark").count() == 3
             and not page.locator("#ledger + p + table mark").count()

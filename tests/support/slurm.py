@@ -120,7 +120,7 @@ def running_slurm(**settings):
         start(controller, "-D")
         for name in NODES:
             # A site's jobs have their cores to themselves, and here the other tests would hold them up.
-            start("nice", "-n", "-10", node, "-D", "-N", name, LD_PRELOAD=str(root / "signals.so"))
+            start("nice", "-n", "-3", node, "-D", "-N", name, LD_PRELOAD=str(root / "signals.so"))
         try:
             wait_until(lambda: _ask(env, "sinfo", "-hN", "-o", "%t") == ["idle"] * len(NODES))
         except AssertionError:

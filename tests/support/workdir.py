@@ -31,7 +31,7 @@ TINY = {
 class Workdir:
     path: Path
 
-    def run(self, *command, status=0, env=None, timeout=900):
+    def run(self, *command, status=0, env=None, timeout=1800):
         done = subprocess.run(
             list(map(str, command)),
             cwd=self.path,

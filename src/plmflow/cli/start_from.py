@@ -22,7 +22,9 @@ log = logging.getLogger(__name__)
 
 _PRESETS = Path(__file__).with_name("presets")
 _HELD_OUT = Path("config/validation.fasta")
-_GPU_SECONDS, _CPU_SECONDS = 86_400, 600
+_GPU_SECONDS, _CPU_SECONDS = 86_400, 900
+# A small run on CPUs is slower than a benchmark on one core, since it shares memory and also validates.
+_CPU_SLOWDOWN = 1.5
 # More cores than this hardly speed up a small batch.
 _MOST_THREADS = 8
 
@@ -38,7 +40,7 @@ def files_for(arguments: Namespace, allocation: Allocation) -> dict[Path, str]:
     identity, lost = proteins.identity_for(held_out, allocation)
     has_gpu = _has_gpu()
     threads = min(allocation.threads, _MOST_THREADS)
-    pace = tokens_a_second(model, 0 if has_gpu else threads)
+    pace = tokens_a_second(model, 0) if has_gpu else tokens_a_second(model, threads) / _CPU_SLOWDOWN
     in_a_pass = (1 - lost) * (proteins.residues + 2 * proteins.records)
     training = training_for(model, in_a_pass, pace * (_GPU_SECONDS if has_gpu else _CPU_SECONDS))
     tokens = training["steps"] * training["batch_tokens"]
