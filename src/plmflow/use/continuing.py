@@ -24,7 +24,7 @@ _SAMPLE, _FEWEST, _MOST_HELD_OUT = 20_000, 20, 1000
 _IDENTITIES, _MOST_LOST = (0.5, 0.7, 0.9), 1 / 3
 _PASSES = 3
 _FEWEST_STEPS, _USUAL_STEPS = 20, 1000
-_BATCH_TOKENS = 4096, 262_144
+_BATCH_TOKENS, _BATCH_FOR_THE_FULL_RATE = (4096, 262_144), 32_768
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,14 @@ def training_for(model: ModelConfig, tokens_in_a_pass: float, most_tokens: float
     tokens = min(_PASSES * tokens_in_a_pass, most_tokens)
     batch = int(np.clip(2 ** round(math.log2(tokens / _USUAL_STEPS)), *_BATCH_TOKENS))
     steps = max(_FEWEST_STEPS, round(tokens / batch))
+    # Both published families were pretrained at about 4e-4. A wider model is upset by a lower rate.
+    rate = 1e-4 if model.width <= 640 else 5e-5
+    # The noise of a small batch would otherwise undo about as much as the model learns.
+    rate *= min(1, batch / _BATCH_FOR_THE_FULL_RATE) ** 0.5
     return {
         "steps": steps,
         "warmup_steps": steps // 10,
         "decay_steps": steps // 2,
         "batch_tokens": batch,
-        # Both published families were pretrained at about 4e-4. A wider model is upset by a lower rate.
-        "learning_rate": 1e-4 if model.width <= 640 else 5e-5,
+        "learning_rate": float(f"{rate:.1e}"),
     }
