@@ -50,9 +50,8 @@ def test_14_steps_from_esm2_gain_nothing_and_transformers_agrees(workdir, capfd)
         Path("mine.fasta").write_text(fasta(islice(SimpleFastaParser(file), 0, None, 7)))
     plmflow(capfd, "init", "study", "--start-from", BASE, "--fasta", "mine.fasta", "--threads", 1)
     study = Workdir(workdir.path / "study")
-    study.configure(
-        model={"max_length": 128}, training={"steps": 14, "warmup_steps": 2, "decay_steps": 4, "batch_tokens": 1024}
-    )
+    training = {"steps": 14, "warmup_steps": 2, "decay_steps": 4, "batch_tokens": 1024, "learning_rate": 1e-4}
+    study.configure(model={"max_length": 128}, training=training)
     output = study.snakemake().output
     result, proteins = study.json("results/copep/mine/continual.json"), study.path / "config/validation.fasta"
     before, after = result["base"]["validation"]["perplexity"], result["validation"]["perplexity"]

@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from plmflow.core.checksums import trusting
 from plmflow.core.documents import Document
+from plmflow.core.iterables import map_in_order
 from plmflow.core.messages import Progress
 from plmflow.corpus.clusters import Clusters
 from plmflow.corpus.config import FILTERS
@@ -44,12 +46,13 @@ class Selection:
     def choose(self) -> Document:
         """Make the first pass, and return how many records were kept, and how many each filter dropped."""
         progress = Progress("choosing records", len(partitions_of(self.records.layers)))
-        for partition, members in self.records.members(None, with_ages=bool(self.weigh)):
-            weighed = self._weighed(partition, members)
-            rows = f"SELECT hi, lo, hash(cluster) AS cluster, weight::DOUBLE AS weight FROM {weighed} WHERE weight > 0"
-            self._chosen.append(self._set_down(f"chosen-{partition.index}", rows, "cluster" if self.clusters else "hi"))
-            self._count()
-            progress.update(partition.index + 1)
+        ranges = self.records.members(None, with_ages=bool(self.weigh))
+        # DuckDB does much of one range on one thread, so two go at once. A method's own code is not run on threads.
+        at_once = 1 if self.weigh else min(2, _setting(self.connection, "threads"))
+        for path, counted in map_in_order(lambda of: self._choose_in(*of), ranges, at_once):
+            self._chosen.append(path)
+            self._counts.update(counted)
+            progress.update(len(self._chosen))
         counts, acting = self._counts, [name for name in FILTERS if name in self.filters.settings.filters()]
         return {
             "records": counts["records"],
@@ -85,6 +88,13 @@ class Selection:
                 WHERE verdict IS NULL ORDER BY hi, lo, identifier""",
             )
 
+    def _choose_in(self, partition: Partition, members: str) -> tuple[Path, Counter[str]]:
+        with self.connection.cursor() as cursor:
+            weighed = self._weighed(cursor, partition, members)
+            rows = f"SELECT hi, lo, hash(cluster) AS cluster, weight::DOUBLE AS weight FROM {weighed} WHERE weight > 0"
+            order = "cluster" if self.clusters else "hi"
+            return _set_down(cursor, f"chosen-{partition.index}", rows, order), self._count(cursor)
+
     def _judged(self, partition: Partition, members: str) -> str:
         """Return SQL for each member with its details, and with a `verdict` that names whatever drops it."""
         level = self.clusters.level if self.clusters else None
@@ -104,19 +114,19 @@ class Selection:
         first = "row_number() OVER (PARTITION BY hi, lo ORDER BY verdict NULLS FIRST, record) = 1"
         return f"(SELECT * FROM ({rows}) QUALIFY {first})"
 
-    def _weighed(self, partition: Partition, members: str) -> str:
+    def _weighed(self, cursor: Connection, partition: Partition, members: str) -> str:
         """Make the table `judged`, and return SQL for the kept records with their `weight`."""
         while True:
             kind = ["ages", *self._details] if self.weigh else []
             columns = ", ".join(dict.fromkeys(["hi", "lo", "cluster", "verdict", "multiplicity", "taxon", *kind]))
             judged = self._judged(partition, members)
-            self.connection.execute(f"CREATE OR REPLACE TEMP TABLE judged AS SELECT {columns} FROM {judged}")
+            cursor.execute(f"CREATE OR REPLACE TEMP TABLE judged AS SELECT {columns} FROM {judged}")
             kept = "(SELECT * FROM judged WHERE verdict IS NULL)"
             if not self.weigh:
                 return f"(SELECT *, {self.records.weight} AS weight FROM {kept})"
-            kinds = self.connection.sql(f"SELECT DISTINCT {', '.join(kind)} FROM {kept}").to_arrow_table()
+            kinds = cursor.sql(f"SELECT DISTINCT {', '.join(kind)} FROM {kept}").to_arrow_table()
             try:
-                self.connection.register("weights", kinds.append_column("weight", self._weights_of(kinds)))
+                cursor.register("weights", kinds.append_column("weight", self._weights_of(kinds)))
             except NeedsDetail as needed:
                 self._details.append(str(needed))
                 continue
@@ -132,15 +142,15 @@ class Selection:
         rows = (row for batch in kinds.to_batches(65_536) for row in batch.to_pylist())
         return pa.array([self.weigh(pasts[row.pop("ages")], **row) for row in rows], pa.float64())
 
-    def _count(self) -> None:
+    def _count(self, cursor: Connection) -> Counter[str]:
+        counts: Counter[str] = Counter()
         is_unknown = f"taxon NOT IN (SELECT taxon FROM {self.filters.taxa})" if self.filters.taxa_folder else "false"
-        for verdict, records, unlabelled, unknown in self.connection.execute(
+        for verdict, records, unlabelled, unknown in cursor.execute(
             f"""SELECT verdict, count(*), count(*) - count(taxon), count(*) FILTER ({is_unknown})
             FROM judged GROUP BY verdict"""
         ).fetchall():
-            self._counts.update(
-                {verdict or "kept": records}, records=records, no_taxon=unlabelled, unknown_taxon=unknown
-            )
+            counts.update({verdict or "kept": records}, records=records, no_taxon=unlabelled, unknown_taxon=unknown)
+        return counts
 
     def _balance(self) -> int:
         """Divide each weight by the size of its cluster, and return the number of clusters."""
@@ -152,18 +162,23 @@ class Selection:
             sizes = "SELECT cluster, count(*) AS size FROM members GROUP BY cluster"
             count += self.connection.execute(f"CREATE OR REPLACE TEMP TABLE sizes AS {sizes}").fetchall()[0][0]
             rows = "SELECT hi, lo, weight / size AS weight FROM members JOIN sizes USING (cluster)"
-            balanced.append(self._set_down(f"balanced-{index}", rows, "hi"))
+            balanced.append(_set_down(self.connection, f"balanced-{index}", rows, "hi"))
         self.connection.execute("DROP TABLE IF EXISTS members; DROP TABLE IF EXISTS sizes")
         self._chosen = balanced or self._chosen
         return count
 
-    def _set_down(self, name: str, rows: str, order: str) -> Path:
-        """Write a scratch file that is sorted, so that a range of it is read without the rest."""
-        path = Path(self.connection.sql("SELECT current_setting('temp_directory')").fetchall()[0][0], name)
-        options = f"FORMAT parquet, COMPRESSION uncompressed, ROW_GROUP_SIZE {_ROWS_A_GROUP}, DICTIONARY_SIZE_LIMIT 0"
-        self.connection.execute(f"COPY ({rows} ORDER BY {order}) TO {literal(path)} ({options})")
-        return path
-
     def _read(self, files: list[Path]) -> str:
         with trusting():
             return read_parquet(files)
+
+
+def _set_down(connection: Connection, name: str, rows: str, order: str) -> Path:
+    """Write a scratch file that is sorted, so that a range of it is read without the rest."""
+    path = Path(_setting(connection, "temp_directory"), name)
+    options = f"FORMAT parquet, COMPRESSION uncompressed, ROW_GROUP_SIZE {_ROWS_A_GROUP}, DICTIONARY_SIZE_LIMIT 0"
+    connection.execute(f"COPY ({rows} ORDER BY {order}) TO {literal(path)} ({options})")
+    return path
+
+
+def _setting(connection: Connection, name: str) -> Any:
+    return connection.execute("SELECT current_setting(?)", [name]).fetchall()[0][0]
