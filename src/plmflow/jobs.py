@@ -9,8 +9,9 @@ from plmflow.study import frozen_study, make_plan
 
 
 def _run(output: Path, allocation: Allocation) -> None:
-    study = frozen_study()
-    run_job(make_plan(study).job_for(output), study, allocation)
+    plan = make_plan(frozen_study())
+    job = plan.job_for(output)
+    run_job(job, plan.behind(job).study, allocation)
 
 
 if __name__ == "__main__":

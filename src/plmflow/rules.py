@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from plmflow.copep.plan import Result
+from plmflow.copep.replaced import Replaced, announce, keep_replaced
 from plmflow.copep.summary import before_and_after
 from plmflow.core import paths
 from plmflow.core.errors import PlmflowError
@@ -33,6 +34,7 @@ class Rules:
         self.job_command = self._bridge.job_command
         self._declared: list[Rule] = []
         self._started = time.time()
+        self._replaced: list[Replaced] = []
         show_messages()
         with _ending_on_errors():
             is_main_process = self._bridge.is_main_process
@@ -90,6 +92,7 @@ class Rules:
         with _ending_on_errors():
             require_capacity(self.plan, jobs, self._resources, self._bridge.runs_locally)
             require_packages(jobs, self.plan.study.config)
+        self._replaced = keep_replaced(jobs)
         self._decisions.start()
         self._bridge.start(holding=paths.RECEIPTS)
 
@@ -105,6 +108,7 @@ class Rules:
 
     def finish(self) -> None:
         self.repeat_messages()
+        announce(self._replaced)
         with _ending_on_errors():
             self._decisions.require_all_current()
             for job in self.plan.jobs_of(Result):
@@ -112,6 +116,7 @@ class Rules:
                     log.info("%s", before_and_after(job))
 
     def explain_failure(self) -> None:
+        announce(self._replaced)
         if not any(line.startswith(ERROR_PREFIX) for line in self.repeat_messages()):
             log.info("a job ended without a message. 'plmflow status' says where; the same command goes on from there.")
 
@@ -162,5 +167,5 @@ class Rule:
     def _job(self, wildcards: Wildcards) -> Job:
         with _ending_on_errors():
             job = self.plan.job_for(self.outputs[0].format(**dict(wildcards.items())))
-            job.check(self.plan.study)
+            job.check(self.plan.behind(job).study)
             return job

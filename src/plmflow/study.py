@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -11,13 +12,14 @@ from plmflow.benchmarks.config import BENCHMARKS
 from plmflow.benchmarks.plan import data_of
 from plmflow.copep.plan import CopepPlan
 from plmflow.core import paths
-from plmflow.core.documents import read_document
+from plmflow.core.documents import Document, read_document
 from plmflow.core.errors import InputError, suggest
 from plmflow.core.locations import is_url, read_typed_text, resolve
 from plmflow.core.settings import Neutral, SettingsFile
-from plmflow.figures.config import FigureSections
+from plmflow.experiments.config import ExperimentSections, experiments_in
 from plmflow.ledger.plan import Download
 from plmflow.methods.entries import lint_method, read_methods
+from plmflow.pipeline.overrides import recall_overrides
 from plmflow.pipeline.plan import Plan
 from plmflow.pipeline.study import FROZEN_STUDY, Study, recall, signature_of
 from plmflow.sources.config import Source
@@ -37,11 +39,12 @@ _PLANNERS = (
     "plmflow.leakage.plan:plan_leakage",
     "plmflow.exposure.plan:plan_exposure",
     "plmflow.figures.papers:plan_papers",
+    "plmflow.experiments.plan:ExperimentsPlan",
 )
 PLANNERS = [resolve_name(name) for name in _PLANNERS]
 
 
-class Config(FigureSections):
+class Config(ExperimentSections):
     """Every setting. The defaults are the papers' values.
 
     Threads, memory and GPUs are not here: they belong to profiles, and never change a result's name.
@@ -67,26 +70,39 @@ def load_plan(overrides: Mapping[str, Any] | None = None) -> Plan[Config]:
 
 
 def load_study(overrides: Mapping[str, Any] | None = None) -> Study[Config]:
-    """Read the working directory's study, with Snakemake's `--config` laid over it."""
+    """Read the working directory's study, with Snakemake's `--config` laid over it, or else the last run's."""
     if not paths.CONFIG.exists():
         remedy = "Go to a working directory, or make one with 'plmflow init'."
         raise InputError(paths.CONFIG, "there is no such file here", remedy)
     _require_the_store()
     file = SettingsFile.read(paths.CONFIG)
-    file.override(overrides or {})
+    overrides = dict(recall_overrides(file) if overrides is None else overrides)
+    file.override(overrides)
     if not file.values:
         cause = "it has no settings, which would mean the paper's scale: 1.4 TB and weeks of GPU time"
         raise InputError(paths.CONFIG, cause, "Restore it. If you do mean every default, write 'seeds: [0]' in it.")
-    config = file.parse(Config, file.values)
-    for keys, value in file.keys_left_empty(config):
+    study = _study_in(file, {})
+    for keys, value in file.keys_left_empty(study.config):
         log.warning("%s: it has no value, so it is %s. Give one, or delete the line.", file.place_of(keys), value)
-    methods = read_methods(config.methods, file, lambda path: read_typed_text(Path(resolve(path, Path()))))
-    components = {component.source: component for method in methods.values() for component in method.components}
-    for component in components.values():
+    experiments = {}
+    for name, changed in experiments_in(file, study.config).items():
+        try:
+            experiments[name] = _study_in(changed, study.signatures)
+        except InputError as error:
+            raise InputError(f"{error.place}, in the experiment {name}", error.cause, error.remedy) from None
+    methods = [method for each in (study, *experiments.values()) for method in each.method_configs.values()]
+    for component in {component.source: component for method in methods for component in method.components}.values():
         lint_method(component)
-    study = Study(config, read_releases(Path(resolve(config.releases, Path()))), {}, methods)
+    return replace(study, experiments=experiments, overrides=overrides)
+
+
+def _study_in(file: SettingsFile, signatures: dict[str, str | None]) -> Study[Config]:
+    """Read one study, and add to `signatures` those of its sources that are not there yet."""
+    config = file.parse(Config, file.values)
+    methods = read_methods(config.methods, file, lambda path: read_typed_text(Path(resolve(path, Path()))))
+    study = Study(config, read_releases(Path(resolve(config.releases, Path()))), signatures, methods)
     _check_names(study, file)
-    study.signatures.update({path: signature_of(path) or recall(path) for path in _local_paths(study)})
+    signatures |= {path: signature_of(path) or recall(path) for path in _local_paths(study) if path not in signatures}
     return study
 
 
@@ -95,10 +111,15 @@ def frozen_study() -> Study[Config]:
     if FROZEN_STUDY not in os.environ:
         return load_study()
     frozen = read_document(Path(os.environ[FROZEN_STUDY]), "study")
-    releases = [Release.model_validate(release) for release in frozen["releases"]]
-    config = Config.model_validate(frozen["config"])
-    methods = read_methods(config.methods, SettingsFile(paths.CONFIG), frozen.get("code", {}).__getitem__)
-    return Study(config, releases, frozen["signatures"], methods)
+
+    def thawed(study: Document) -> Study[Config]:
+        releases = [Release.model_validate(release) for release in study["releases"]]
+        config = Config.model_validate(study["config"])
+        methods = read_methods(config.methods, SettingsFile(paths.CONFIG), study.get("code", {}).__getitem__)
+        experiments = {name: thawed(other) for name, other in study.get("experiments", {}).items()}
+        return Study(config, releases, frozen["signatures"], methods, experiments)
+
+    return thawed(frozen)
 
 
 def _check_names(study: Study[Config], file: SettingsFile) -> None:

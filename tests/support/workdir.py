@@ -97,7 +97,7 @@ class Workdir:
 
 
 def current_plan():
-    return load_plan()
+    return load_plan({})
 
 
 def build(job_or_target):
@@ -109,7 +109,7 @@ def build(job_or_target):
         for need in job.needs:
             if not Freshness(plan).is_done(plan.jobs[need.output]):
                 make(need)
-        run_job(job, plan.study, Allocation())
+        run_job(job, plan.behind(job).study, Allocation())
         ran[job.rule] += 1
 
     make(plan.job_for(job_or_target) if isinstance(job_or_target, str) else job_or_target)

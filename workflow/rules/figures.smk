@@ -13,7 +13,7 @@ job("embed", reads=["sample", "decay", "starting_weights"], writes="results/stor
 job("maps", reads=["sample", "embed"], writes="results/analyses/maps/{name}.json")
 
 RESULTS = ["summary", "result", "search_report", "trajectory", "win_rates", "composition", "exposure_timeline"]
-RESULTS += ["leakage_result", "leakage_case", "statistics", "similarity", "maps"]
+RESULTS += ["leakage_result", "leakage_case", "statistics", "similarity", "maps", "comparison"]
 PICTURE = report(
     "results/figures/{paper}/{name}.png", category="Figures", subcategory="{paper}", labels=plmflow.labels("figures")
 )

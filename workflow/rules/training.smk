@@ -7,4 +7,4 @@ LEAKAGE_DATA = ["leakage_corpus", "leakage_proteins"]
 job("starting_weights", reads=[], writes="results/store/checkpoints/")
 job("stable", reads=[*DATA, *LEAKAGE_DATA, "starting_weights", "stable", "decay"], writes="results/store/runs/")
 job("decay", reads=[*DATA, *LEAKAGE_DATA, "starting_weights", "stable"], writes="results/store/runs/")
-job("validate", reads=["decay", "starting_weights", "validation_set"], writes="results/receipts/")
+job("validate", reads=["decay", "starting_weights", "validation_set"], writes="results/store/losses/")

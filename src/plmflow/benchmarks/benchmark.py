@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator
 
+from plmflow.benchmarks.scores import Score
 from plmflow.core.documents import Document
 from plmflow.core.locations import is_url
 from plmflow.core.settings import Deciding, Settings
@@ -64,6 +65,8 @@ class Benchmark:
     """Lists the identifier and the sequence of each protein that one part of it tests on."""
     score_subset: Callable[[Path, str, set[str]], tuple[float | None, int] | None] | None = None
     """Scores one task again from its evaluation's folder, on the examples whose proteins have these digests."""
+    scores: Callable[[Document], dict[str, Score]] = lambda block: {}
+    """Lists the scores in its block, for comparing models."""
     reads_validation_set: bool = False
     """Whether it regroups the validation proteins. `read` is then also given their records and their seed."""
     needs_head: bool = True

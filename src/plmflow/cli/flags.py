@@ -19,10 +19,10 @@ def settings_from(arguments: Namespace, model: type[Model]) -> Model:
     raise InputError(f"--{str(error['loc'][0]).replace('_', '-')}", cause_of(error), "See --help.")
 
 
-def overrides_from(arguments: Namespace) -> dict[str, Any]:
-    """Read `--config` as Snakemake reads it."""
+def overrides_from(arguments: Namespace) -> dict[str, Any] | None:
+    """Read `--config` as Snakemake reads it. Without that flag there is None, which stands for the last run's."""
     if not arguments.config:
-        return {}
+        return None if arguments.config is None else {}
     # Snakemake is slow to import.
     from plmflow.pipeline.snakemake import parse_overrides
 

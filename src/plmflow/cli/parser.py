@@ -59,7 +59,8 @@ def _add_running(command: Command) -> None:
     plan.add_argument("targets", nargs="*", metavar="TARGET", help="as for snakemake")
     status = command("running:status", "show each unfinished job's progress, and why any failed")
     for parser in (plan, status):
-        parser.add_argument("--config", nargs="+", default=[], metavar="KEY=VALUE", help="as for snakemake")
+        summary = "as for snakemake. Default: the last run's. With no value, the config file alone counts"
+        parser.add_argument("--config", nargs="*", metavar="KEY=VALUE", help=summary)
     doctor = command(
         "site:doctor", "check the programs, GPUs, Slurm, disk and sources, and exit with 3 if any is lacking"
     )
@@ -178,6 +179,14 @@ def _add_scoring(command: Command) -> None:
 
 def _add_using(command: Command) -> None:
     command("models", "list every checkpoint here, superseded ones too, with its scores")
+    compare = command("compare", "set experiments beside the main study, and methods beside one another, as TSV")
+    compare.add_argument("names", nargs="*", metavar="NAME", help="experiments, grids or methods. Default: all")
+    compare.add_argument(
+        "--against",
+        default="",
+        metavar="NAME",
+        help="an experiment, a method, or EXPERIMENT/METHOD. Default: the main study, and within that 'continual'",
+    )
     export = command("export-model", "write a folder that transformers opens without plmflow, with a model card")
     export.add_argument("model", metavar="MODEL", help=_MODEL)
     export.add_argument("directory", type=Path, metavar="DIR")

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from plmflow.core import paths
 from plmflow.core.atomic import replacing
+from plmflow.experiments.comparison import rows_of
+from plmflow.experiments.leaders import best_so_far
+from plmflow.experiments.plan import ExperimentsPlan
 from plmflow.figures.drawing.canvas import Style
 from plmflow.figures.plan import Draw, Typeset
 from plmflow.figures.report import Built, render
@@ -30,11 +33,12 @@ def run(arguments: Namespace) -> None:
     drawn.sort(key=lambda job: (job.path.parent.name, len(job.path.stem), job.path.stem))
     built = [job for job in (*results, *drawn) if job.path.exists()]
     style = Style([release.year for release in plan.study.releases], config.own_names(), config.figures.colours)
-    omissions = list(_omissions(plan))
+    omissions, experiments = list(_omissions(plan)), plan.of(ExperimentsPlan)
+    compared = [row for row in rows_of(experiments.pairs()) if row["against"]]
+    leaders = list(best_so_far(experiments.sides(), style.years))
     with replacing(arguments.out) as draft:
-        draft.write_text(
-            render(Path.cwd().name, built, style, config.figures.style_file(), omissions), encoding="utf-8"
-        )
+        page = render(Path.cwd().name, built, style, config.figures.style_file(), omissions, compared, leaders)
+        draft.write_text(page, encoding="utf-8")
     for omission in omissions:
         log.warning("%s", omission)
     log.info("wrote %s, from %d files", arguments.out, len(built))

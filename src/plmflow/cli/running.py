@@ -40,7 +40,10 @@ def run_status(arguments: Namespace) -> None:
         print(f"Jobs may be queued that are not shown as such. {activity.slurm_error}")
     elif activity.submitted:
         print(f"Slurm has {len(activity.submitted)} jobs from here.")
-    print(f"{trained} training jobs are finished. Plain snakemake has {left} jobs left.")
+    command = "With that --config," if plan.study.overrides else "Plain"
+    print(f"{trained} training jobs are finished. {command} snakemake has {left} jobs left.")
+    if plan.study.experiments:
+        print(f"'snakemake experiments' has {len(still_needed(plan, jobs_named(plan, ['experiments'])))} jobs left.")
     for job in jobs:
         is_over = job.output.exists() and (not job.log.exists() or is_done(job) or _is_older(job))
         if not is_over and (progress := progress_of(job, activity)):
@@ -73,7 +76,7 @@ _ROUNDS_OF_DOUBT = 120
 
 
 def run_resume(arguments: Namespace) -> None:
-    load_study()
+    load_study({})
     _wait_for_its_jobs(may_use_slurm=any("slurm" in word for word in arguments.snakemake))
     subprocess.run([*_SNAKEMAKE, "--unlock", "--quiet", "all"], check=False)
     # Every output is written whole or not at all, so one that exists is done, though Snakemake never heard of it.

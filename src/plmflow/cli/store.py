@@ -22,16 +22,18 @@ from plmflow.study import Config, load_plan
 log = logging.getLogger(__name__)
 
 _BEFORE_DELETING_RUNS = (
-    "--delete --runs deletes them, for good. To keep one that was begun with --config or --configfile, "
-    f"first put its settings in {paths.CONFIG}."
+    "--delete --runs deletes them, for good. To keep one, such as one that was begun with an earlier --config, "
+    f"first put its settings under 'experiments' in {paths.CONFIG}."
 )
 
 
 def run_gc(arguments: Namespace) -> None:
     plan = load_plan()
+    # A run with --config must not make the config file's own runs look abandoned.
+    of_the_file = [load_plan({})] if plan.study.overrides else []
     if arguments.delete:
         require_quiet()
-    sizes = {garbage: garbage.size for garbage in find_garbage(plan)}
+    sizes = {garbage: garbage.size for garbage in find_garbage(plan, *of_the_file)}
     print_table(["kind", "bytes", "path"], [(garbage.kind, size, garbage.path) for garbage, size in sizes.items()])
     for garbage in (garbage for garbage in sizes if garbage.about):
         log.info("%s is of %s", garbage.path, garbage.about)

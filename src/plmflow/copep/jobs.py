@@ -12,12 +12,12 @@ from plmflow.copep.statistics import intervals_over_seeds, win_rates
 from plmflow.core.allocation import Allocation
 from plmflow.core.documents import Document, write_document
 from plmflow.core.errors import InputError
-from plmflow.corpus.plan import BuildCorpus
 from plmflow.methods.config import MethodConfig
 from plmflow.pipeline.job import Job
 from plmflow.pipeline.study import provenance
 from plmflow.training.metrics import curves_of, spent_in
 from plmflow.training.plan import Validate, ValidatePublished
+from plmflow.training.recipe import recipes_of
 from plmflow.training.run import read_manifest
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ def _own(job: Result, study: CopepStudy) -> Document:
     method_config = study.method_configs.get(job.heading.get("method", ""), MethodConfig())
     if chooser := method_config.is_tuned and first.run.objective.chooser:
         method_config = method_config.with_values(chooser.receipt()["values"])
-    drawn = first.run.every_corpus()[0]
+    data = recipes_of(config, years)[job.year].data if "method" in job.heading else config.data
     settings = {
         # A tuned method's shared first task is done before its values are known.
         "method": {} if method_config.is_tuned and not chooser else method_config.hyperparameters(),
@@ -50,7 +50,7 @@ def _own(job: Result, study: CopepStudy) -> Document:
         "decontamination": config.decontamination.model_dump(),
         "model": manifest["settings"]["model"],
         "training": first.run.phase.task_settings(),
-        "data": drawn.data.model_dump(mode="json", exclude_defaults=True) if isinstance(drawn, BuildCorpus) else {},
+        "data": data.model_dump(mode="json", exclude_defaults=True),
         "validation_seed": config.validation.seed,
         "validation_precision": "fp32",
     }

@@ -1,7 +1,7 @@
 """The results of the continual study, of CoPeP's side experiments, and of the published checkpoints."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations_with_replacement
 from pathlib import Path
 
@@ -15,11 +15,11 @@ from plmflow.benchmarks.plan import (
     evaluations_of,
     snapshots_of,
 )
-from plmflow.copep.config import CopepSections
+from plmflow.copep.config import CopepSections, CopepStudy
 from plmflow.core import paths
 from plmflow.core.documents import Document
 from plmflow.core.fingerprint import fingerprint
-from plmflow.corpus.plan import Chooser, CorpusPlan
+from plmflow.corpus.plan import CorpusPlan
 from plmflow.methods.baselines import FirstYear, Joint
 from plmflow.methods.config import MethodConfig
 from plmflow.models.config import ModelConfig
@@ -102,12 +102,8 @@ class Composition(Target):
 class CopepPlan:
     def __init__(self, plan: Plan[CopepSections]) -> None:
         self._plan, config = plan, plan.study.config
-        self.results: dict[tuple[str, str], Result] = {}
+        self.results = plan_results(plan, paths.RESULTS / "copep")
         """The result of each year and method. Every built-in method is planned, whether or not the config names it."""
-        for name, method in plan.study.method_configs.items():
-            winner = plan_search(plan, name)
-            self._plan_method(name, winner if method.is_tuned else None)
-        self._name_methods_in_messages()
         self.references = {name: _plan_reference(plan, name) for name in config.references}
         grid = config.intersections
         self.intersections = _plan_intersections(plan, "intersections", grid.years, config.model)
@@ -129,35 +125,12 @@ class CopepPlan:
 
     @property
     def compared(self) -> list[tuple[str, str]]:
-        """The results of each method that the config names, by year. The two long baselines count only in the last."""
-        study = self._plan.study
-        years, methods = [release.year for release in study.releases], study.method_configs
-        is_long = {name: methods[name].is_a(Joint) or methods[name].is_a(FirstYear) for name in study.config.methods}
-        return [(year, name) for name in is_long for year in (years[-1:] if is_long[name] else years)]
+        """The results of each method that the config names, by year."""
+        return compared_years(self._plan.study, self._plan.study.config.methods)
 
     def runs(self, year: str, method: str) -> list[Decay]:
         """Return the last training job of each seed's model."""
         return [validation.run for validation in self.results[year, method].validations]
-
-    def _plan_method(self, name: str, chooser: Chooser | None) -> None:
-        plan, study = self._plan, self._plan.study
-        by_seed = [list(tasks_of(plan, study.method_configs[name], seed, chooser)) for seed in study.config.seeds]
-        for release, runs in zip(study.releases, zip(*by_seed, strict=True), strict=True):
-            heading = {"year": release.year, "release": release.release, "method": name}
-            path = paths.RESULTS / "copep" / release.year / f"{name}.json"
-            self.results[release.year, name] = _plan_result(plan, path, heading, release.year, runs)
-
-    def _name_methods_in_messages(self) -> None:
-        """Say which methods, and which seed, each run and each of its evaluations is for."""
-        config, served = self._plan.study.config, defaultdict[Job, dict[str, int]](dict)
-        for (_, method), result in self.results.items():
-            for validation, evaluations in zip(result.validations, result.evaluations, strict=True):
-                for job in filter(None, (validation.run.parent, validation.run, validation, *evaluations)):
-                    served[job].setdefault(method, validation.run.phase.seed)
-        for job, seeds in served.items():
-            methods = [method for method in seeds if method in config.methods] or list(seeds)
-            whose = " and ".join(methods) if len(methods) <= _MOST_NAMES else f"{len(methods)} methods"
-            self._plan.details[job] = f", for {whose}" + (f", seed {seeds[methods[0]]}" if config.seeds[1:] else "")
 
     def _plan_trajectory(self, year: str, method: str) -> Trajectory:
         snapshots = snapshots_of(self._plan, year, self.runs(year, method)[0])
@@ -172,6 +145,42 @@ class CopepPlan:
         return self._plan.add(
             WinRates(name, key, list(dict.fromkeys(jobs.values())), f"write {path}", path, name, jobs)
         )
+
+
+def compared_years(study: CopepStudy, names: Iterable[str]) -> list[tuple[str, str]]:
+    """List each year of these methods. The two long baselines count only in the last."""
+    years, methods = [release.year for release in study.releases], study.method_configs
+    is_long = {name: methods[name].is_a(Joint) or methods[name].is_a(FirstYear) for name in names}
+    return [(year, name) for name in is_long for year in (years[-1:] if is_long[name] else years)]
+
+
+def plan_results(plan: Plan[CopepSections], folder: Path) -> dict[tuple[str, str], Result]:
+    """Plan the result of each year and method."""
+    study, results = plan.study, {}
+    for name, method in study.method_configs.items():
+        winner = plan_search(plan, name) if method.is_tuned or plan is plan.main else None
+        by_seed = [
+            list(tasks_of(plan, method, seed, winner if method.is_tuned else None)) for seed in study.config.seeds
+        ]
+        for release, runs in zip(study.releases, zip(*by_seed, strict=True), strict=True):
+            heading = {"year": release.year, "release": release.release, "method": name}
+            path = folder / release.year / f"{name}.json"
+            results[release.year, name] = _plan_result(plan, path, heading, release.year, runs)
+    _name_methods_in_messages(plan, results)
+    return results
+
+
+def _name_methods_in_messages(plan: Plan[CopepSections], results: Mapping[tuple[str, str], Result]) -> None:
+    """Say which methods, and which seed, each run and each of its evaluations is for."""
+    config, served = plan.study.config, defaultdict[Job, dict[str, int]](dict)
+    for (_, method), result in results.items():
+        for validation, evaluations in zip(result.validations, result.evaluations, strict=True):
+            for job in filter(None, (validation.run.parent, validation.run, validation, *evaluations)):
+                served[job].setdefault(method, validation.run.phase.seed)
+    for job, seeds in served.items():
+        methods = [method for method in seeds if method in config.methods] or list(seeds)
+        whose = " and ".join(methods) if len(methods) <= _MOST_NAMES else f"{len(methods)} methods"
+        plan.details.setdefault(job, f", for {whose}" + (f", seed {seeds[methods[0]]}" if config.seeds[1:] else ""))
 
 
 def _plan_result(

@@ -26,6 +26,7 @@ FORMAT_VERSIONS = {
     "labels": 1,
     "layer": 1,
     "origin": 1,
+    "overrides": 1,
     "programs": 1,
     "proposal": 1,
     "receipt": 1,

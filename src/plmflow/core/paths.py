@@ -7,6 +7,7 @@ SITE_PROFILE = Path("slurm/config.yaml")
 DOWNLOADS = Path("resources/downloads")
 LOGS = Path("logs")
 RESULTS = Path("results")
+EXPERIMENTS = RESULTS / "experiments"
 REPORT = RESULTS / "report.html"
 REHEARSAL = RESULTS / "rehearsal.json"
 # Every job leaves its mark here for as long as it runs.
@@ -16,6 +17,7 @@ RUNNING = Path(".snakemake/running")
 RECEIPTS = RESULTS / "receipts"
 STAMPS = RECEIPTS / "stamps"
 STUDIES = RECEIPTS / "studies"
+OVERRIDES = RECEIPTS / "overrides.json"
 
 # The work itself is here. No rule declares any of it, so Snakemake never deletes it.
 STORE = RESULTS / "store"
@@ -29,7 +31,9 @@ DOMAINS = STORE / "domains"
 EVALUATIONS = STORE / "evaluations"
 HITS = STORE / "hits"
 LAYERS = STORE / "layers"
+LOSSES = STORE / "losses"
 ORIGINS = STORE / "origins"
+REPLACED = STORE / "replaced"
 RUNS = STORE / "runs"
 SAMPLES = STORE / "samples"
 SEARCHES = STORE / "searches"

@@ -2,11 +2,12 @@
 
 import re
 import reprlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import (
@@ -174,6 +175,24 @@ class SettingsFile:
                 section[str(key)] = value
                 self._lines[(*within, str(key))] = 0
 
+    def changed(self, changes: Iterable["Change"]) -> "SettingsFile":
+        """Return a copy with other values. An error in one of them names the line that it was typed on."""
+        copy = SettingsFile(self.path, deepcopy(self.values), dict(self._lines))
+        for keys, value, typed_at in changes:
+            section = copy.values
+            for key in keys[:-1]:
+                if not isinstance(section.get(key), dict):
+                    section[key] = {}
+                section = section[key]
+            section[keys[-1]] = deepcopy(value)
+            line = self._line_of(typed_at)
+            copy._lines |= {keys[:end]: line for end in range(1, len(keys) + 1)}
+        return copy
+
+    def _line_of(self, keys: KeyPath) -> int:
+        lines = [self._lines[keys[:end]] for end in range(1, len(keys) + 1) if keys[:end] in self._lines]
+        return lines[-1] if lines and 0 not in lines else 0
+
     def place_of(self, keys: KeyPath) -> str:
         lines = [self._lines[keys[:end]] for end in range(1, len(keys) + 1) if keys[:end] in self._lines]
         if 0 in lines:
@@ -225,6 +244,21 @@ class SettingsFile:
                 raise InputError(self.place_of((*keys, key)), "this key is set twice", "Merge the two.")
             mapping[key] = self._convert(value_node, (*keys, key))
         return merged | mapping
+
+
+class Change(NamedTuple):
+    keys: KeyPath
+    value: Any
+    typed_at: KeyPath
+
+
+def leaves(values: Mapping[Any, Any], within: KeyPath = ()) -> dict[KeyPath, Any]:
+    """Flatten nested sections. A list is one value, and so is an empty section."""
+    found: dict[KeyPath, Any] = {}
+    for key, value in values.items():
+        keys = (*within, str(key))
+        found |= leaves(value, keys) if isinstance(value, Mapping) and value else {keys: value}
+    return found
 
 
 def overrides_as_typed(configfiles: Sequence[Path], config: Mapping[str, Any]) -> dict[str, Any]:

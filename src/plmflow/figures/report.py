@@ -31,23 +31,36 @@ class Built:
 
 
 def render(
-    title: str, built: Sequence[Built], style: Style, own_style: Path | None = None, omissions: Sequence[str] = ()
+    title: str,
+    built: Sequence[Built],
+    style: Style,
+    own_style: Path | None = None,
+    omissions: Sequence[str] = (),
+    compared: Sequence[Document] = (),
+    leaders: Sequence[Document] = (),
 ) -> str:
+    """Return the page. `compared` has the rows of `plmflow compare`, and `leaders` each score's best model by year."""
     results = [(job, read_document(job.path, "result")) for job in built if job.path.suffix == ".json"]
 
     def under(*sections: str) -> list[tuple[Built, Document]]:
         return [(job, result) for job, result in results if job.section in sections]
 
-    # Years are planned in order, so each method's last one stays.
-    latest = {job.path.stem: (job, result) for job, result in under("copep")}
-    models = sorted(
-        [*latest.values(), *under("references")], key=lambda pair: _score(pair[1], "validation", "perplexity")["value"]
-    )
+    def place(pair: tuple[Built, Document]) -> tuple[int, float]:
+        year = pair[1].get("year")
+        return -style.years.index(year) if year in style.years else 1, _score(pair[1], "validation", "perplexity")[
+            "value"
+        ]
+
+    models = sorted(under("copep", "references"), key=place)
+    comparisons: dict[tuple[str, str, str], list[Document]] = {}
+    for row in compared:
+        comparisons.setdefault((row["experiment"], row["method"], row["against"]), []).append(row)
     tables = [(job, Table.read(job.path)) for job in built if job.path.suffix == ".tsv"]
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"shown": shown, "count": _count, "score": _written, "indented": _indented}
+    environment.filters["figure"] = lambda value, sign="": "" if value is None else f"{value:{sign}.4f}"
     return environment.from_string(Path(__file__).with_name("report.html").read_text(encoding="utf-8")).render(
         title=title,
         omissions=omissions,
@@ -57,6 +70,8 @@ def render(
         summaries=under("ledger", "datasets"),
         splits=under("splits"),
         models=models,
+        leaders=leaders,
+        comparisons=comparisons,
         data=[(job, result, source) for job, result in under("copep") for source in result.get("data", [])],
         conditions=[(job, result) for job, result in under("leakage") if "condition" in result],
         curves=_curves([result for _, result in under("copep")], style, own_style),

@@ -111,7 +111,7 @@ class Summary(Target):
 class LedgerPlan:
     def __init__(self, plan: Plan[LedgerSections]) -> None:
         self._plan, config = plan, plan.study.config
-        self._downloads: list[Download] = []
+        self._downloads: list[Download] = plan.main.of(_every_download)
         self.layers: dict[str, Ingest] = {}
         """The layer of each year and each dataset."""
         parent = None
@@ -155,6 +155,11 @@ class LedgerPlan:
         path = paths.RESULTS / section / name / "summary.json"
         plan.add(Summary(name, key, [layer], f"count the records of {name}", path, layer))
         return layer
+
+
+def _every_download(plan: Plan[LedgerSections]) -> list[Download]:
+    """Start the one list that the main study and its experiments all add to."""
+    return []
 
 
 def layout_of(columns: Columns, indexes: int) -> list[Document]:

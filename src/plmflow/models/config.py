@@ -7,6 +7,9 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from plmflow.core.settings import Deciding, Settings
 from plmflow.models.architectures import ARCHITECTURES, Alphabet, ArchitectureName
 
+# A published size stands for these.
+SHAPE_KEYS = ("layers", "width", "heads", "intermediate_size")
+
 
 class ModelConfig(Settings):
     architecture: Deciding[ArchitectureName] = "amplify"
@@ -61,7 +64,7 @@ class ModelConfig(Settings):
         shapes = architecture.sizes
         if (size := str(values["size"]).upper()) not in shapes:
             raise ValueError(f"size should be one of {', '.join(shapes)} for this architecture, not {size}")
-        shape = dict(zip(("layers", "width", "heads", "intermediate_size"), shapes[size], strict=True))
+        shape = dict(zip(SHAPE_KEYS, shapes[size], strict=True))
         for key, value in shape.items():
             if str(values.get(key) or value) != str(value):
                 raise ValueError(f"size {size} has {key} {value}, so remove either size or {key}")

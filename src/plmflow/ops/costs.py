@@ -101,7 +101,7 @@ class Costs:
 
     def _work(self, job: Job) -> Cost:
         sizes = self._sizes
-        queries = sizes.records_in(self._plan.of(CorpusPlan).validation_set.download)
+        queries = sizes.records_in(self._plan.behind(job).of(CorpusPlan).validation_set.download)
         match job:
             case Download():
                 size = sizes.bytes_to_fetch(job)
@@ -171,7 +171,7 @@ class Costs:
         return Cost(0, _CLUSTER_ROW * rows, _START_OF_MMSEQS + _CLUSTER_A_SEQUENCE * rows)
 
     def _search(self, job: Decontaminate | FindRelatives, queries: float) -> Cost:
-        config = self._plan.study.config
+        config = self._plan.behind(job).study.config
         sensitivity = config.decontamination.sensitivity
         if isinstance(job, FindRelatives):
             sensitivity = config.exposure.sensitivity
@@ -206,7 +206,8 @@ class Costs:
 
     def _scoring(self, job: Job, scored: Model, tokens: float, benchmark: str | None = None) -> Cost:
         model = self._model_of(scored)
-        precision = self._plan.study.config.benchmarks.of(benchmark).computed_in() if benchmark else "fp32"
+        benchmarks = self._plan.behind(job).study.config.benchmarks
+        precision = benchmarks.of(benchmark).computed_in() if benchmark else "fp32"
         return self._compute(job, model, tokens * _flops_a_token(model) / 3, _GPU_SCORING_FLOPS[precision])
 
     def _head(self, job: TrainHead) -> Cost:

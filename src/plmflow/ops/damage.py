@@ -17,6 +17,7 @@ from plmflow.models.files import CONFIG, WEIGHTS
 from plmflow.pipeline.job import Job, Target
 from plmflow.pipeline.plan import Plan
 from plmflow.study import Config
+from plmflow.training.plan import PROTEIN_LOSSES
 from plmflow.training.run import CHECKPOINT, MANIFEST, METRICS, PREVIOUS_STATE, STATE, can_fall_back
 
 # Folders of these kinds appear whole, and then have these files, even if they have no checksums.
@@ -25,6 +26,7 @@ _REQUIRED = {
     paths.COLLECTIONS: ["layer.json"],
     paths.CLUSTERS: ["clusters.json", "clusters.parquet"],
     paths.TAXA: ["taxa.json", "taxa.parquet"],
+    paths.LOSSES: [PROTEIN_LOSSES],
     paths.CORPORA: ["corpus.json"],
     paths.VALIDATION_SETS: ["validation_set.json", "sequences.parquet"],
     paths.BENCHMARKS: ["benchmark.json"],

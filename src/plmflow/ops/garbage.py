@@ -38,8 +38,9 @@ class Garbage:
         return sum(file.stat().st_size for file in files if file.is_file())
 
 
-def find_garbage(plan: Plan[Config]) -> Iterator[Garbage]:
-    runs = plan.jobs_of(Stable)
+def find_garbage(plan: Plan[Config], *others: Plan[Config]) -> Iterator[Garbage]:
+    """List what none of these plans needs."""
+    runs = [job for each in (plan, *others) for job in each.jobs_of(Stable)]
     begun = [job for job in runs if job.noted_run() and not job.output.exists()]
     in_use = {corpus.folder() for job in begun for corpus in job.every_corpus() if corpus.output.exists()}
     yield from (Garbage("corpus", folder) for folder in sorted(paths.CORPORA.glob("[!.]*")) if folder not in in_use)
@@ -50,7 +51,8 @@ def find_garbage(plan: Plan[Config]) -> Iterator[Garbage]:
         if not is_locked(own_folder) and not is_locked(draft.parent):
             yield Garbage("draft", draft)
     abandoned = AbandonedRuns(plan)
-    yield from (Garbage("run", paths.RUNS / name, abandoned.describe(name)) for name in abandoned.names())
+    names = set(abandoned.names()).intersection(*(AbandonedRuns(other).names() for other in others))
+    yield from (Garbage("run", paths.RUNS / name, abandoned.describe(name)) for name in sorted(names))
 
 
 _RUN_NAME = re.compile(r"\b[0-9a-f]{16}\b")

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from plmflow.pipeline.job import Job
+from plmflow.pipeline.overrides import remember_overrides
 from plmflow.pipeline.plan import Plan
 from plmflow.pipeline.study import CommonSections, recall
 
@@ -73,6 +74,7 @@ def _with_needs(waiting: list[Job]) -> set[Job]:
 def commit_to(plan: Plan[CommonSections]) -> None:
     """Before a real run, store the study for its jobs, and remember the sources for when they are gone."""
     plan.study.freeze()
+    remember_overrides(plan.study.overrides)
     freshness = Freshness(plan)
     unread = {place for job in plan.jobs.values() if not freshness.is_done(job) for place in job.local_sources()}
     read = {place for job in plan.jobs.values() if freshness.is_done(job) for place in job.local_sources()}

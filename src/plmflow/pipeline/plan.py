@@ -28,6 +28,11 @@ class Plan(Generic[Sections]):
         """The targets that have a name and no path, such as `ledger`."""
         self.details: dict[Job, str] = {}
         """What is added to a job's message to tell it from others with the same one."""
+        self.main: Plan[Any] = self
+        """The main study's plan, of which an experiment's is a branch."""
+        self.folder = paths.RESULTS
+        """The folder that its targets are in."""
+        self._planners: dict[Job, Plan[Any]] = {}
         self._features: dict[object, Any] = {}
         self._refusals: dict[Path, tuple[str, str]] = {}
         self._choices: list[tuple[str, str, list[str], str]] = []
@@ -39,10 +44,25 @@ class Plan(Generic[Sections]):
         feature: Feature = self._features[planner]
         return feature
 
+    def branch(self, study: Study[Any], folder: Path) -> Self:
+        """Return a plan for other settings. It adds its jobs to this one's, and so shares those with equal keys."""
+        other = type(self)(study)
+        other.main, other.folder = self, folder
+        other.jobs, other.details, other._planners = self.jobs, self.details, self._planners
+        return other
+
+    def behind(self, job: Job) -> "Plan[Sections]":
+        """Return the plan whose settings a job runs with, which is the first that asked for it."""
+        return self._planners.get(job, self.main)
+
     def add(self, job: AnyJob) -> AnyJob:
         """Plan a job, unless an equal one is planned already, and return the one that counts."""
+        if isinstance(job, Target) and not job.path.is_relative_to(self.folder):
+            # An experiment must never write one of the main study's files.
+            return job
         known = self.jobs.setdefault(job.output, job)
         assert isinstance(known, type(job))
+        self._planners.setdefault(known, self)
         for suffix in job.other_suffixes if isinstance(job, Target) else ():
             self.jobs[job.output.with_suffix(suffix)] = known
         return known
@@ -51,7 +71,9 @@ class Plan(Generic[Sections]):
         return [job for job in dict.fromkeys(self.jobs.values()) if isinstance(job, kind)]
 
     def describe(self, job: Job) -> str:
-        return job.message + self.details.get(job, "")
+        planner = self.behind(job)
+        whose = "" if planner is self.main or isinstance(job, Target) else f", in the experiment {planner.folder.name}"
+        return job.message + self.details.get(job, "") + whose
 
     def refuse(self, output: Path, cause: str, remedy: str) -> None:
         """Note why a target that another config would have is not planned."""

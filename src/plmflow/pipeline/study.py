@@ -1,8 +1,8 @@
 """A study: the config, the releases and the state of the local sources, read once."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -49,13 +49,23 @@ class Study(Generic[Sections]):
     """For each local source, a value that changes when it is edited; None if it was never seen."""
     method_configs: dict[str, MethodConfig]
     """Every method that can be asked for."""
+    experiments: "Mapping[str, Study[Sections]]" = field(default_factory=dict)
+    """The study of each experiment. They all share this one's `signatures`."""
+    overrides: Document = field(default_factory=dict)
+    """What `--config` and `--configfile` laid over the config."""
 
     def freeze(self) -> None:
         """Store the study in a file, from which this process's jobs will read it."""
-        frozen = {
+        frozen = self._as_document() | {"signatures": self.signatures}
+        frozen["experiments"] = {name: study._as_document() for name, study in self.experiments.items()}
+        path = paths.STUDIES / f"{fingerprint(frozen)}.json"
+        update_document(path, "study", frozen)
+        os.environ[FROZEN_STUDY] = str(path)
+
+    def _as_document(self) -> Document:
+        return {
             "config": self.config.model_dump(mode="json"),
             "releases": [release.model_dump(mode="json") for release in self.releases],
-            "signatures": self.signatures,
             "code": {
                 component.source: component.code
                 for method in self.method_configs.values()
@@ -63,9 +73,6 @@ class Study(Generic[Sections]):
                 if component.code
             },
         }
-        path = paths.STUDIES / f"{fingerprint(frozen)}.json"
-        update_document(path, "study", frozen)
-        os.environ[FROZEN_STUDY] = str(path)
 
     def remember(self, locations: Iterable[str]) -> None:
         """Keep these sources' signatures, for when the files are gone."""

@@ -4,9 +4,12 @@ import logging
 import shutil
 from pathlib import Path
 
+import pyarrow.parquet as pq
+
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import build_once
+from plmflow.core.fingerprint import fingerprint
 from plmflow.corpus.validation_set import ValidationSet
 from plmflow.models.checkpoint import load_checkpoint
 from plmflow.models.files import (
@@ -20,8 +23,8 @@ from plmflow.models.files import (
 )
 from plmflow.training.config import TrainingStudy
 from plmflow.training.device import claim_device
-from plmflow.training.plan import Decay, StartingWeights, Validate, ValidatePublished
-from plmflow.training.validation import validate
+from plmflow.training.plan import PROTEIN_LOSSES, Decay, StartingWeights, Validate, ValidatePublished
+from plmflow.training.validation import Outcomes
 
 log = logging.getLogger(__name__)
 
@@ -44,16 +47,25 @@ def store_starting_weights(job: StartingWeights, study: TrainingStudy, allocatio
 
 
 def validate_checkpoint(job: Validate | ValidatePublished, study: TrainingStudy, allocation: Allocation) -> None:
-    proteins, validation = job.proteins.folder(), None
+    proteins, outcomes = job.proteins.folder(), None
     if isinstance(job, ValidatePublished):
         checkpoint = job.weights.checkpoint()
         # A published model gets the same crops as the study's own models, if it can read so far.
         length = min(study.config.model.max_length, read_config(checkpoint).max_length)
         crops = crops_of(job.base_of) if job.base_of else (length, expects_whole(checkpoint, length))
-        validation = validation_of(checkpoint, proteins, study, allocation, *crops)
+        outcomes = outcomes_of(checkpoint, proteins, study, allocation, *crops)
     elif not job.run.receipt().get("diverged"):
-        validation = validation_of(job.run.checkpoint(), proteins, study, allocation, *crops_of(job.run))
-    job.write_receipt(validation=validation, validation_set=ValidationSet(proteins).digest)
+        outcomes = outcomes_of(job.run.checkpoint(), proteins, study, allocation, *crops_of(job.run))
+    measured = {"validation": outcomes.pooled(), "folder": _stored(outcomes)} if outcomes else {"validation": None}
+    job.write_receipt(**measured, validation_set=ValidationSet(proteins).digest)
+
+
+def _stored(outcomes: Outcomes) -> Path:
+    """Keep each protein's loss, from which a comparison of two models gets its interval."""
+    table = outcomes.by_protein()
+    folder = paths.LOSSES / fingerprint(table.to_pydict())
+    build_once(folder, lambda draft: pq.write_table(table, draft / PROTEIN_LOSSES, compression="zstd"))
+    return folder
 
 
 def crops_of(run: Decay) -> tuple[int, bool]:
@@ -62,14 +74,14 @@ def crops_of(run: Decay) -> tuple[int, bool]:
     return length, bool(run.phase.model.frame_as_whole or (base and expects_whole(base.checkpoint(), length)))
 
 
-def validation_of(
+def outcomes_of(
     checkpoint: Path,
     proteins: Path,
     study: TrainingStudy,
     allocation: Allocation,
     length: int | None,
     frame_as_whole: bool | None = None,
-) -> dict[str, float]:
+) -> Outcomes:
     device, sequences = claim_device(allocation), ValidationSet(proteins).sequences()
     model = load_checkpoint(checkpoint).cropping(length, frame_as_whole)
-    return validate(model, sequences, study.config.validation.seed, device)
+    return Outcomes(model, sequences, study.config.validation.seed, device)

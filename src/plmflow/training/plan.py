@@ -1,6 +1,6 @@
 """The jobs that train a model through the years, and validate it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, cast
@@ -22,6 +22,8 @@ from plmflow.training.phase import Phase
 from plmflow.training.published import checkpoint_sources, framing_mark
 from plmflow.training.recipe import Recipe, recipes_of
 from plmflow.training.run import CHECKPOINT
+
+PROTEIN_LOSSES = "proteins.parquet"
 
 
 class StartingWeights(Job):
@@ -93,6 +95,17 @@ class Validation(Job):
 class Validate(Validation):
     run: Decay
     proteins: ReadValidationSet
+
+    def is_done(self, others_done: Callable[[Job], bool], readers: Sequence[Job]) -> bool:
+        # Up to 0.3.0 no protein's own loss was kept, so a model that is to be compared is validated again.
+        if not super().is_done(others_done, readers):
+            return False
+        is_compared = any(isinstance(reader, ReadsLosses) for reader in readers)
+        return not is_compared or "folder" in self.receipt() or not others_done(self.run)
+
+
+class ReadsLosses:
+    """Marks a kind of job that reads `PROTEIN_LOSSES` in the folders of its validations."""
 
 
 class ValidatePublished(Validation):

@@ -35,50 +35,68 @@ def fixed_examples(
     )
 
 
-@torch.no_grad()
 def validate(
     model: Encoder, sequences: pa.Table, seed: int, device: torch.device, rank: Rank = ALONE, length: int | None = None
 ) -> dict[str, float]:
     """Validate in fp32, so that the numbers do not depend on the device. Crops are of `length`, or the model's own."""
-    length = length or model.config.max_length
-    examples = fixed_examples(sequences, model.alphabet, length, seed, bool(model.config.frame_as_whole))
-    count = len(examples.targets)
-    if not count:
-        raise InputError("the validation set", "it is too small for any residue to be masked", "Add proteins.")
-    totals = torch.zeros(2, dtype=torch.float64, device=device)
-    for logits, targets in _predictions(model, examples, device, rank):
-        totals[0] += cross_entropy(logits.double(), targets, reduction="sum")
-        totals[1] += (logits.argmax(dim=-1) == targets).sum()
-    loss, correct = rank.sum(totals).tolist()
-    return {
-        "perplexity": math.exp(loss / count),
-        "accuracy": correct / count,
-        "baseline": context_free_perplexity(examples, model.alphabet, bool(model.config.frame_as_whole)),
-        "proteins": len(sequences),
-        "masked_tokens": count,
-        "max_length": length,
-        **({"frame_as_whole": True} if model.config.frame_as_whole else {}),
-    }
+    return Outcomes(model, sequences, seed, device, rank, length).pooled()
 
 
-@torch.no_grad()
 def protein_losses(model: Encoder, sequences: pa.Table, seed: int, device: torch.device) -> pa.Table:
-    """Return what `validate` pools, by protein: `hi`, `lo`, the summed `loss`, `masked_tokens` and `correct`."""
-    examples = fixed_examples(
-        sequences, model.alphabet, model.config.max_length, seed, bool(model.config.frame_as_whole)
-    )
-    losses, correct = [np.empty(0)], [np.empty(0, bool)]
-    for logits, targets in _predictions(model, examples, device):
-        losses.append(cross_entropy(logits.double(), targets, reduction="none").cpu().numpy())
-        correct.append((logits.argmax(dim=-1) == targets).cpu().numpy())
-    shortest_first = np.argsort(np.diff(unpack_strings(sequences["sequence"].combine_chunks())[1]), kind="stable")
-    rows = shortest_first[np.searchsorted(examples.offsets, examples.selected, side="right") - 1]
-    columns = {
-        "loss": np.bincount(rows, np.concatenate(losses), len(sequences)),
-        "masked_tokens": np.bincount(rows, minlength=len(sequences)),
-        "correct": np.bincount(rows[np.concatenate(correct)], minlength=len(sequences)),
-    }
-    return pa.table({"hi": sequences["hi"], "lo": sequences["lo"], **columns})
+    return Outcomes(model, sequences, seed, device).by_protein()
+
+
+class Outcomes:
+    """A model's loss at each masked token, and whether its guess was right."""
+
+    @torch.no_grad()
+    def __init__(
+        self,
+        model: Encoder,
+        sequences: pa.Table,
+        seed: int,
+        device: torch.device,
+        rank: Rank = ALONE,
+        length: int | None = None,
+    ) -> None:
+        self._sequences, self._alphabet = sequences, model.alphabet
+        self._length, self._is_whole = length or model.config.max_length, bool(model.config.frame_as_whole)
+        self._examples = fixed_examples(sequences, model.alphabet, self._length, seed, self._is_whole)
+        self._losses, self._correct = [np.empty(0)], [np.empty(0, bool)]
+        totals = torch.zeros(2, dtype=torch.float64, device=device)
+        for logits, targets in _predictions(model, self._examples, device, rank):
+            is_correct = logits.argmax(dim=-1) == targets
+            totals[0] += cross_entropy(logits.double(), targets, reduction="sum")
+            totals[1] += is_correct.sum()
+            self._losses.append(cross_entropy(logits.double(), targets, reduction="none").cpu().numpy())
+            self._correct.append(is_correct.cpu().numpy())
+        self._totals: list[float] = rank.sum(totals).tolist()
+
+    def pooled(self) -> dict[str, float]:
+        (loss, correct), count = self._totals, len(self._examples.targets)
+        if not count:
+            raise InputError("the validation set", "it is too small for any residue to be masked", "Add proteins.")
+        return {
+            "perplexity": math.exp(loss / count),
+            "accuracy": correct / count,
+            "baseline": context_free_perplexity(self._examples, self._alphabet, self._is_whole),
+            "proteins": len(self._sequences),
+            "masked_tokens": count,
+            "max_length": self._length,
+            **({"frame_as_whole": True} if self._is_whole else {}),
+        }
+
+    def by_protein(self) -> pa.Table:
+        """Return `hi`, `lo`, the summed `loss`, `masked_tokens` and `correct`. This needs a single rank."""
+        sequences, examples = self._sequences, self._examples
+        shortest_first = np.argsort(np.diff(unpack_strings(sequences["sequence"].combine_chunks())[1]), kind="stable")
+        rows = shortest_first[np.searchsorted(examples.offsets, examples.selected, side="right") - 1]
+        columns = {
+            "loss": np.bincount(rows, np.concatenate(self._losses), len(sequences)),
+            "masked_tokens": np.bincount(rows, minlength=len(sequences)),
+            "correct": np.bincount(rows[np.concatenate(self._correct)], minlength=len(sequences)),
+        }
+        return pa.table({"hi": sequences["hi"], "lo": sequences["lo"], **columns})
 
 
 def _predictions(

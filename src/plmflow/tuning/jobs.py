@@ -105,13 +105,13 @@ def _report(job: SearchReport, study: TuningStudy) -> Document:
 
 def run_trial(job: Trial, study: TuningStudy, allocation: Allocation) -> None:
     # It is imported here so that the search's other jobs need not wait for torch.
-    from plmflow.training.checkpoint_jobs import validation_of
+    from plmflow.training.checkpoint_jobs import outcomes_of
 
     assert job.objective.chooser
     values = job.objective.chooser.receipt()["values"]
     try:
         paused = _paused(job, study, allocation)
-        measured = validation_of(paused, job.proteins.folder(), study, allocation, job.phase.validation_length)
+        measured = outcomes_of(paused, job.proteins.folder(), study, allocation, job.phase.validation_length).pooled()
         loss = math.log(measured["perplexity"])
     except (Diverged, OverflowError):
         loss = math.nan

@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
 
 from plmflow.benchmarks.config import BENCHMARKS
 from plmflow.benchmarks.plan import evaluation_of
 from plmflow.copep.plan import Reference
+from plmflow.copep.replaced import Replaced, every_replaced
 from plmflow.core.documents import Document, read_document
+from plmflow.experiments.plan import ExperimentsPlan
 from plmflow.leakage.plan import ConditionResult
 from plmflow.ops.stored_runs import StoredRun, stored_runs
 from plmflow.pipeline.freshness import Freshness
@@ -16,33 +19,63 @@ from plmflow.study import Config
 from plmflow.training.plan import Decay, Model, name_of, plan_validation
 from plmflow.training.run import CHECKPOINT
 from plmflow.use.names import Named, named_models
+from plmflow.use.names import name_of as result_name_of
 
 _HEADLINES = {name: benchmark.headline for name, benchmark in BENCHMARKS.items() if benchmark.headline}
-COLUMNS = ("name", "differs", "seed", "steps", "perplexity", "accuracy", *_HEADLINES, "data", "path")
+COLUMNS = ("name", "differs", "seed", "steps", "perplexity", "accuracy", *_HEADLINES, "data", "result", "path")
 
 
 def every_checkpoint(plan: Plan[Config]) -> Iterator[Document]:
-    known, is_done = named_models(plan), Freshness(plan).is_done
-    data = "simulated" if plan.study.config.simulated else "real"
+    known, data = named_models(plan), "simulated" if plan.study.config.simulated else "real"
+    current = list(_current(plan, known))
+    listed, replaced = {Path(row["path"]) for row in current}, list(every_replaced())
+    others = (
+        run for run in stored_runs() if (run.folder / CHECKPOINT).exists() and run.folder / CHECKPOINT not in listed
+    )
+    groups = groupby(sorted(others, key=lambda run: (run.label, run.folder)), lambda run: run.folder)
+    superseded = [_superseded(plan, known, list(group)) for _, group in groups]
+    copies = {outcome["checkpoint"]: str(old.copy) for old in replaced for outcome in old.result["seeds"]}
+    superseded = [row | {"result": copies.get(row["path"], "")} for row in superseded]
+    shown = {row["result"] for row in superseded}
+    others_replaced = [_replaced(old) for old in replaced if str(old.copy) not in shown and old.changes()]
+    return (row | {"data": data} for row in (*current, *superseded, *others_replaced))
+
+
+def _current(plan: Plan[Config], known: dict[str, Named]) -> Iterator[Document]:
+    is_done = Freshness(plan).is_done
     # Methods share their first year, so a method that nobody asked for may have a model all the same.
     wanted = {
         name
         for name, of in known.items()
-        if of.result.path.exists() or of.result.path.stem in plan.study.config.methods
+        if of.result.path.exists()
+        or (plan.behind(of.result) is plan and of.result.path.stem in plan.study.config.methods)
     }
     current = [(name, model) for name, named in known.items() for model in named.models if is_done(model)]
     listed = {model.checkpoint() for name, model in current if name in wanted}
     for name, model in current:
         if name in wanted or model.checkpoint() not in listed:
             listed.add(model.checkpoint())
+            result = known[name].result
             about = {"seed": model.phase.seed, "steps": model.phase.steps.stop} if isinstance(model, Decay) else {}
-            scores = _scores(plan, known[name], [model])
-            yield {"name": name, **about, **scores, "data": data, "path": str(model.checkpoint())}
-    others = (
-        run for run in stored_runs() if (run.folder / CHECKPOINT).exists() and run.folder / CHECKPOINT not in listed
-    )
-    for _, group in groupby(sorted(others, key=lambda run: (run.label, run.folder)), lambda run: run.folder):
-        yield _superseded(plan, known, list(group)) | {"data": data}
+            files = {"result": str(result.path) if result.is_current else "", "path": str(model.checkpoint())}
+            scores = _scores(plan.behind(result), known[name], [model])
+            yield {"name": name, "differs": plan.of(ExperimentsPlan).differences_of(result), **about, **scores, **files}
+
+
+def _replaced(old: Replaced) -> Document:
+    """List a result whose model is still current, or is deleted. Its scores are as they were measured then."""
+    result = old.result
+    scores = {name: result["validation"][name] for name in ("perplexity", "accuracy")}
+    scores |= {name: result[name][key] for name, key in _HEADLINES.items() if name in result}
+    return {
+        "name": result_name_of(str(old.path)),
+        "differs": f"an earlier result: {old.changes()}",
+        "seed": result["seeds"][0]["seed"],
+        "steps": result["steps"],
+        **{name: round(value, 4) for name, value in scores.items() if value is not None},
+        "result": str(old.copy),
+        "path": result["checkpoint"] if Path(result["checkpoint"]).exists() else "",
+    }
 
 
 def _superseded(plan: Plan[Config], known: dict[str, Named], receipts: Sequence[StoredRun]) -> Document:

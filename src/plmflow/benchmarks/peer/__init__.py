@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from plmflow.benchmarks.benchmark import Benchmark, FastBenchmarkConfig
+from plmflow.benchmarks.scores import scores_of_tasks
 from plmflow.core.deferred import deferred
 from plmflow.core.settings import Deciding
 
@@ -31,6 +32,7 @@ BENCHMARK = Benchmark(
     score=deferred("plmflow.benchmarks.peer.scoring:score"),
     test_proteins=deferred("plmflow.benchmarks.peer.data:test_proteins"),
     score_subset=deferred("plmflow.benchmarks.peer.metrics:score_subset"),
+    scores=scores_of_tasks,
     needs_head=False,
     tokens=100e6,
     proteins=100_000,

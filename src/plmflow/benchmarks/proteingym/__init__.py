@@ -18,6 +18,7 @@ BENCHMARK = Benchmark(
     read=deferred("plmflow.benchmarks.proteingym.data:read"),
     score=deferred("plmflow.benchmarks.proteingym.scoring:score"),
     test_proteins=deferred("plmflow.benchmarks.proteingym.data:test_proteins"),
+    scores=deferred("plmflow.benchmarks.proteingym.metrics:scores_of"),
     headline="spearman",
     tokens=25e6,
     proteins=200,

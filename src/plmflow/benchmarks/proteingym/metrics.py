@@ -11,6 +11,7 @@ from scipy.stats import rankdata
 
 from plmflow.benchmarks.correlation import pearson, spearman
 from plmflow.benchmarks.evaluation import Evaluation
+from plmflow.benchmarks.scores import Score, Units, inputs_of
 from plmflow.core.arrow import Floats
 from plmflow.core.documents import Document
 from plmflow.core.rng import key_of, random_fractions
@@ -51,7 +52,8 @@ def summarise(assays: Iterable[Document], resamples: int = 10_000) -> Document:
     summary: Document = dict.fromkeys(METRICS)
     summary |= {"interval": {}, "standard_error": {}, "plain_mean": {}, "categories": defaultdict(dict)}
     for metric in METRICS:
-        if not (categories := _by_protein_and_category(listed, metric)):
+        categories = {name: np.array([*of.values()]) for name, of in _by_protein_and_category(listed, metric).items()}
+        if not categories:
             continue
         resampled = _bootstrap(categories, resamples)
         summary[metric] = fmean(values.mean() for values in categories.values())
@@ -63,13 +65,28 @@ def summarise(assays: Iterable[Document], resamples: int = 10_000) -> Document:
     return summary | {"categories": dict(summary["categories"])}
 
 
-def _by_protein_and_category(assays: list[Document], metric: str) -> dict[str, Floats]:
+def _by_protein_and_category(assays: list[Document], metric: str) -> dict[str, dict[str, float]]:
     """Take each protein's mean, by category. Like ProteinGym, round each assay first and skip undefined ones."""
     values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for assay in sorted(assays, key=lambda assay: (assay["category"], assay["protein"])):
         if assay.get(metric) is not None:
             values[assay["category"]][assay["protein"]].append(round(assay[metric], 3))
-    return {category: np.array([*map(fmean, proteins.values())]) for category, proteins in values.items()}
+    return {category: {name: fmean(of) for name, of in proteins.items()} for category, proteins in values.items()}
+
+
+def scores_of(block: Document) -> dict[str, Score]:
+    """Return each metric as a weighted mean over proteins, since the assays of one protein are not independent."""
+    assays, scores = list(block["assays"].values()), {}
+    inputs = inputs_of(block) | {"context": block["window"] if any(assay["windowed"] for assay in assays) else None}
+    for metric in METRICS:
+        categories, parts = _by_protein_and_category(assays, metric), defaultdict(list)
+        for proteins in categories.values():
+            for protein, value in proteins.items():
+                parts[protein].append((value, 1 / len(proteins)))
+        weights = [sum(weight for _, weight in pairs) for pairs in parts.values()]
+        values = [fmean(*zip(*pairs, strict=True)) for pairs in parts.values()]
+        scores[metric] = Score(block[metric], True, inputs, Units("assayed proteins", list(parts), values, weights))
+    return scores
 
 
 def _bootstrap(categories: dict[str, Floats], resamples: int) -> Floats:

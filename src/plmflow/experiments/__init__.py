@@ -1,0 +1,1 @@
+"""Experiments, which are the study with other settings, and their comparison with it."""
