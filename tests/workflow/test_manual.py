@@ -33,6 +33,7 @@ def test_every_target_is_planned_at_the_papers_scale(workdir, capfd):
     plmflow(capfd, "init", ".", "--preset", "paper")
     workdir.add_release("2025", release="2025_03")
     workdir.configure(methods={"newest": {"like": "continual"}, "replay_heavy": {"like": "replay"}})
+    workdir.configure(experiments={"muon": {"training": {"optimizer": "muon"}}})
     words = [word.replace("YEAR", "2024") for words in commands("snakemake") for word in words]
     targets = {word for word in words if word.startswith("results/")}
     assert "results/figures/copep/fig2.pdf" in targets
