@@ -36,7 +36,7 @@ def scores_of_tasks(block: Document) -> dict[str, Score]:
     tasks, scores = block["tasks"], {}
 
     def inputs(among: Sequence[Document]) -> Document:
-        cuts = (int(task.get("truncation", block["truncation"])) for task in among if task["truncated"])
+        cuts = (task.get("truncation") or block["truncation"] for task in among if task["truncated"])
         return inputs_of(block) | {"context": max(cuts, default=0)}
 
     if "mean" in block:
