@@ -223,7 +223,9 @@ def test_the_report_in_a_browser_with_no_network(demo, tmp_path):
         assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 500).length") == 25
         sections = "Ledger, Splits, Training data, Leaderboard, Training curves, Leakage, Figures, Tables, Provenance"
         assert page.locator("h2").all_inner_texts() == sections.split(", ")
+        years = page.locator("#leaderboard + p + table td:nth-child(2)").all_inner_texts()
+        assert years == ["2022"] * 3 + ["2021"] * 2
         assert (
-            page.locator("#leaderboard + p + table mark").count() == 3
+            page.locator("#leaderboard + p + table mark").count() == len(years)
             and not page.locator("#ledger + p + table mark").count()
         )

@@ -35,7 +35,7 @@ OTHER = {
     "references": {"r": "a/b"}, "methods": {"replay": {"weight": 0.5}}, "test_sets": {"mine": "1.fasta"},
     "mirrors": ["here"], "trackers": ["wandb"], "unlearn_mass_removals": ["2"], "compile": True, "cosine_steps": 3000,
     "zero_stage": 2, "against": ["1.fasta"], "taxa": [2], "exclude_taxa": [2], "balance": 0.5, "mix": {"d": 0.5},
-    "max_ambiguous": 0.5, "frame_as_whole": True, "taxonomy": "config",
+    "max_ambiguous": 0.5, "frame_as_whole": True, "taxonomy": "config", "experiments": {"e": {"seeds": [1]}},
 }  # fmt: skip
 YEARLY = {"training": {"steps": 50}, "model": {"max_length": 99}, "data": {"min_length": 9}}
 # These act only beside another setting.

@@ -46,10 +46,8 @@ def render(
         return [(job, result) for job, result in results if job.section in sections]
 
     def place(pair: tuple[Built, Document]) -> tuple[int, float]:
-        year = pair[1].get("year")
-        return -style.years.index(year) if year in style.years else 1, _score(pair[1], "validation", "perplexity")[
-            "value"
-        ]
+        year, perplexity = pair[1].get("year"), _score(pair[1], "validation", "perplexity")["value"]
+        return -style.years.index(year) if year in style.years else 1, perplexity
 
     models = sorted(under("copep", "references"), key=place)
     comparisons: dict[tuple[str, str, str], list[Document]] = {}
