@@ -252,7 +252,11 @@ def test_a_run_begun_with_settings_that_the_file_lacks_can_be_watched_and_kept(s
     assert "step 5 of 8" not in plmflow(capfd, "status").out
     assert "step 5 of 8" in plmflow(capfd, "status", "--config", "training={steps: 9}").out
     listing = plmflow(capfd, "gc")
-    assert job.noted_run()["folder"] in listing.out and "first put its settings in config/config.yaml" in listing.err
+    assert job.noted_run()["folder"] in listing.out
+    assert "first put its settings under 'experiments' in config/config.yaml" in listing.err
+    study.configure(experiments={"longer": {"training": {"steps": 9}}})
+    assert "run" not in listed(capfd)
+    file.write_text(without)
     study.configure(training={"steps": 9})
     assert "run" not in listed(capfd)
 

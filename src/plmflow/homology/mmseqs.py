@@ -42,8 +42,12 @@ class Mmseqs:
     ) -> Iterator[pa.RecordBatch]:
         if len(queries) == 0 or len(targets) == 0:
             return
-        if pairs is None and self._are_few_and_unrelated(queries, targets, allocation):
-            return
+        if pairs is not None or not self._are_few_and_unrelated(queries, targets, allocation):
+            yield from self._align(queries, targets, allocation, pairs)
+
+    def _align(
+        self, queries: pa.Array, targets: pa.Array, allocation: Allocation, pairs: Pairs | None
+    ) -> Iterator[pa.RecordBatch]:
         residues = residues_in(targets) + len(DECOY)
         missing = max(0, _MIN_RESIDUES - residues)
         filler = ["X" * min(_FILLER_LENGTH, missing - start) for start in range(0, missing, _FILLER_LENGTH)]
@@ -68,7 +72,7 @@ class Mmseqs:
         if len(queries) * len(targets) > _FEW_PAIRS or residues_in(queries) * residues_in(targets) > _FEW_CELLS:
             return False
         every_pair = Pairs(*np.divmod(np.arange(len(queries) * len(targets)), len(targets)))
-        return not sum(map(len, self.search(queries, targets, allocation, every_pair)))
+        return not sum(map(len, self._align(queries, targets, allocation, every_pair)))
 
     def _prefilter(self, folder: Path, target_count: int, allocation: Allocation) -> None:
         mmseqs(
