@@ -1,15 +1,13 @@
-"""`plmflow split` against sledge, against the stock search programs, and at ten times the size.
+"""The two methods of `plmflow split`, and its leaks by the stock search programs.
 
-python perf/splits.py speed PROTEINS.fasta [--sledge FOLDER]    FOLDER is sledge's bin, with its three programs
+python perf/splits.py methods PROTEINS.fasta
 python perf/splits.py leaks PROTEINS.fasta
-python perf/splits.py scale PROTEINS.fasta
 """
 
 import argparse
 import json
 import os
 import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,11 +16,9 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from plmflow.cli.parser import build_parser
-from plmflow.cli.splits import run_split
 from plmflow.sources.reader import SourceReader
 
-from measure import cpu_seconds, measured, print_table, read_proteins
+from measure import cpu_seconds, print_table, read_proteins
 
 SEQUENCES, RESIDUES = 81_514_348, 32_596_740_121
 
@@ -50,31 +46,7 @@ def split(flags: str) -> tuple[float, dict]:
     return seconds, json.loads(Path("ours/report.json").read_text())
 
 
-def with_sledge(programs: Path) -> list[object]:
-    """Its splitter for the held-out sets, then its filter on validation and on the rest."""
-    settings = {
-        **{"OUT_DIR": "filtered", "TASK_ID": 0, "REMOVE_TARGET": "db", "E_VALUE": 0.01, "Z_SIZE": SEQUENCES},
-        **{f"{tool}_CORES": 1 for tool in ("SLEDGE", "MMSEQS", "BLAST", "SW")},
-        **{"PHMMER_FILTER": programs / "phmmer_filter", "MMSEQS": shutil.which("mmseqs"), "BLAST_DBSIZE": RESIDUES},
-        **{"BLAST_DIR": Path(shutil.which("blastp")).parent, "FASTA_DIR": Path(shutil.which("ssearch36")).parent},
-    }
-    Path("sledge.config").write_text("".join(f'{key}="{value}"\n' for key, value in settings.items()))
-    limits = f"--dbblock 5000 --test_limit 200 --val_limit 100 -E 0.01 -Z {SEQUENCES} --suppress"
-    seconds = run(f"mkdir drawn && {programs}/sledge_splitter {limits} -o stats --output_dir drawn all.fasta")
-
-    def clean(fixed: str, candidates: str, name: str) -> list[tuple[str, str]]:
-        nonlocal seconds
-        files = f"--fixed-file {fixed} --db-file {candidates} --out-suffix {name}"
-        seconds += run(f"{programs}/sledge_filter --order pmbs --config sledge.config {files}")
-        return read(str(max(Path(f"filtered/sw_{name}").glob("*.fasta"), key=os.path.getmtime)))
-
-    held = read("drawn/test_0.fasta") + clean("drawn/test_0.fasta", "drawn/val_0.fasta", "valid")
-    rest = sorted(set(read("all.fasta")) - set(read("drawn/test_0.fasta") + read("drawn/val_0.fasta")))
-    train = clean(write("held.fasta", held), write("rest.fasta", rest), "train")
-    return ["sledge", seconds, (len(train) + len(held)) / 5000, "", "", sum(len(text) for _, text in held) / len(held)]
-
-
-def speed(proteins: list[str], arguments: argparse.Namespace) -> None:
+def methods(proteins: list[str]) -> None:
     write("all.fasta", ((f"s{row}", sequence) for row, sequence in enumerate(proteins[:5000])))
     rows = []
     for flags in ("--method components", "--method sequences"):
@@ -85,7 +57,6 @@ def speed(proteins: list[str], arguments: argparse.Namespace) -> None:
         print(rows[-1], report["removed"], report["audit"]["verdict"], flush=True)
     whole = report["sets"]["input"]
     rows.append(["the input", "", "", whole["no_homolog"], "", whole["mean_length"]])
-    rows += [with_sledge(arguments.sledge)] if arguments.sledge else []
     print_table(["300 of 5,000", "CPU-seconds", "kept", "held out with no homolog", "components", "mean length"], rows)
 
 
@@ -116,7 +87,7 @@ def stock_hits(program: str, queries: str, targets: str) -> set[frozenset[int]]:
     return {frozenset((int(line[0]), int(line[2 if program == "phmmer" else 1]))) for line in lines}
 
 
-def leaks(proteins: list[str], arguments: argparse.Namespace) -> None:
+def leaks(proteins: list[str]) -> None:
     write("all.fasta", enumerate(proteins))
     rng, (_, report) = random.Random(0), split("--valid 50 --test 100 --threads 2 --audit 0")
     files = {"train": "train.full.fasta", "valid": "valid.fasta", "test": "test.full.fasta"}
@@ -141,34 +112,12 @@ def leaks(proteins: list[str], arguments: argparse.Namespace) -> None:
     print(f"\nplmflow kept {report['kept_fraction']:.1%}")
 
 
-def _split_in_process(*flags: str) -> None:
-    run_split(build_parser().parse_args(["split", "all.fasta", "--out", "ours", "--threads", "1", *flags]))
-
-
-def scale(proteins: list[str], arguments: argparse.Namespace) -> None:
-    rng, rows = random.Random(0), []
-    write("test.fasta", enumerate(proteins[:30]))
-    for size in (5000, 50_000):
-        # Beyond the real proteins, copies with one residue in twenty changed.
-        inputs = [
-            "".join(rng.choice("LAGVSERTID") if row >= 5000 and rng.random() < 0.05 else letter for letter in text)
-            for row, text in ((row, proteins[30 + row % 5000]) for row in range(size))
-        ]
-        write("all.fasta", enumerate(inputs))
-        flags = ("--method", "sequences", "--valid", "0", "--test-set", "test.fasta", "--audit", "0")
-        seconds, peak = measured(_split_in_process, *flags, "--shard-residues", "2500000")
-        cells = sum(map(len, inputs)) * sum(map(len, proteins[:30]))
-        rows.append([f"{size:,}", seconds, peak, cells / seconds / 1e9])
-    print_table(["input, 30 held out", "seconds", "peak GB", "10⁹ residue pairs a second"], rows)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["speed", "leaks", "scale"])
+    parser.add_argument("part", choices=["methods", "leaks"])
     parser.add_argument("proteins", type=Path)
-    parser.add_argument("--sledge", type=lambda text: Path(text).resolve())
     parsed = parser.parse_args()
     sequences = read_proteins(parsed.proteins)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        {"speed": speed, "leaks": leaks, "scale": scale}[parsed.part](sequences, parsed)
+        {"methods": methods, "leaks": leaks}[parsed.part](sequences)

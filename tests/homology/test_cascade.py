@@ -3,6 +3,7 @@ import subprocess
 
 import numpy as np
 import pyarrow as pa
+import pyopal
 import pytest
 from Bio import Align
 from Bio.Align import substitution_matrices
@@ -39,6 +40,46 @@ def test_scores_are_biopythons():
     pairs, scores, _ = score_all(pa.array([query, "W" * 4000]), pa.array(targets), lambda _, s, __: s >= 0, ONE)
     assert len(pairs) == 8
     assert scores.tolist() == [aligner.score(a, b) for a in (query, "W" * 4000) for b in targets]
+
+
+@pytest.mark.parametrize(("seed", "counts"), [(0, (1, 70)), (1, (70, 3)), (2, (66, 130)), (3, (131, None))])
+def test_every_pair_is_scored_once_and_as_pyopal_does_whatever_fills_the_lanes(seed, counts):
+    rng = random.Random(seed)
+    sides = [
+        [mutate(protein(rng.randrange(9), 150), rng.randrange(99), row)[rng.randrange(149) :] for row in range(count)]
+        for count in filter(None, counts)
+    ]
+    arrays = [*map(pa.array, sides), None][:2]
+    pairs, scores, _ = score_all(*arrays, lambda _, s, __: s >= 0, Allocation(threads=2))
+    aligner, database = pyopal.Aligner("BLOSUM62", 12, 1), pyopal.Database(sides[-1])
+    expected = [
+        (row, other, hit.score)
+        for row, query in enumerate(sides[0])
+        for other, hit in enumerate(aligner.align(query, database))
+        if counts[1] or row < other
+    ]
+    assert list(zip(pairs.queries, pairs.targets, scores, strict=True)) == expected
+    assert scores.max() > 255
+
+
+def test_a_score_past_sixteen_bits_is_exact():
+    _, scores, _ = score_all(pa.array(["W" * 6000]), pa.array(["W" * 6000, "AW"]), lambda _, s, __: s >= 0, ONE)
+    assert scores.tolist() == [66_000, 11]
+
+
+def test_one_link_is_found_for_just_the_queries_that_have_any_whatever_their_company():
+    targets = pa.array([mutate(protein(row // 3), 20, row) for row in range(30)] + ["MKV"])
+    queries = pa.array([mutate(protein(row % 12), 20 + row, -row) for row in range(70)] + ["MKV"])
+    cascade = Cascade(HomologyConfig(stages=["smith_waterman", "phmmer"]), ONE)
+    every, one = cascade.links(queries, targets).to_pylist(), cascade.any_link(queries, targets).to_pylist()
+    assert [link["query"] for link in one] == sorted({link["query"] for link in every})
+    assert all(link in every for link in one) and 20 < len(one) < 60
+    later = cascade.any_link(queries[25:], targets).to_pylist()
+    assert [link | {"query": link["query"] + 25} for link in later] == [link for link in one if link["query"] >= 25]
+
+
+def test_blast_takes_sequences_that_are_mostly_rare_letters():
+    assert set(evalues(Blast(0.01, Z), [protein(0)], ["UOJ" * 200, protein(0)])) == {(0, 1)}
 
 
 def test_biased_compositions_make_no_false_homologs():

@@ -2,18 +2,20 @@ import csv
 import random
 from collections import Counter
 
+import pyarrow.compute as pc
 import pytest
 
 from plmflow.core.allocation import Allocation
 from plmflow.core.errors import InputError
 from plmflow.homology.cascade import LINKS, Cascade
+from plmflow.homology.hit_store import storing_piece
 from plmflow.sources.expectations import Expectations
 from plmflow.splits.choose import choose
 from plmflow.splits.clusters import clusters_folder, write_clusters
 from plmflow.splits.config import SplitSettings
 from plmflow.splits.filter import filter_shards, shard_files
 from plmflow.splits.report import audit_split, read_audit
-from plmflow.splits.sets import FASTA_NAMES, sets_folder, write_sets
+from plmflow.splits.sets import FASTA_NAMES, read_counts, sets_folder, write_sets
 from plmflow.splits.split import Collection, Split
 
 from support.data import fasta, mutate, protein, read_pairs
@@ -122,8 +124,21 @@ def test_order_threads_and_shards_change_nothing(tmp_path, method):
     assert finish(one) == finish(eight, Allocation(threads=2, memory_mb=4000))
 
 
+def test_the_share_without_a_homolog_is_that_of_a_sample_of_a_large_held_out_set(tmp_path):
+    split = prepare(tmp_path, families([1] * 300 + [2] * 150), method="sequences", valid=10, test=300, **QUICK)
+    sets, _ = finish(split)
+    alone = {
+        name: {text for header, text in pairs if int(header[1:].split(".")[0]) < 300} for name, pairs in sets.items()
+    }
+    first = split.drawn().filter(pc.field("held_in") == "test")["sequence"][:200].to_pylist()
+    counted = read_counts(split)["drawn"]
+    assert (counted["test"]["followed"], counted["test"]["alone"]) == (200, len(alone["test"] & set(first)))
+    assert (counted["valid"]["followed"], counted["valid"]["alone"]) == (10, len(alone["valid"]))
+
+
 def test_the_audit_finds_what_a_broken_search_lets_through(tmp_path, monkeypatch):
-    monkeypatch.setattr(Cascade, "links", lambda *_: LINKS.empty_table())
+    for search in ("links", "any_link"):
+        monkeypatch.setattr(Cascade, search, lambda *_: LINKS.empty_table())
     split = prepare(tmp_path, family("one", 9, changes=10), valid=2, test=3, **QUICK)
     finish(split)
     audit_split(split, ONE)
@@ -148,19 +163,29 @@ def test_clusters_do_not_depend_on_the_inputs_order(tmp_path):
     assert len(set(table.values())) == 5
 
 
+def test_phmmers_clusters_ask_for_identity_in_one_domain_and_for_no_coverage(tmp_path):
+    domain = protein("domain", 100)
+    test_set = [("long", protein(1, 200) + domain), ("short", mutate(domain, 30)), ("far", mutate(domain, 60, 1))]
+    split = prepare(tmp_path, families([1]), test_set, valid=0, test_clustering="phmmer", **QUICK)
+    finish(split)
+    write_clusters(split, "test", ONE)
+    lines = (clusters_folder(split, "test") / "test.clusters.tsv").read_text().splitlines()
+    assert sorted(lines[1:]) == ["far\tfar", "long\tlong", "long\tshort"]
+
+
 def test_nothing_that_search_tools_miss_or_rewrite_leaks_into_an_own_test_set(tmp_path):
     p, q, long_name = protein("p"), protein("q"), "n" * 60
     test_set = [("t", p), ("peptide", "MKWVTFISL"), ("collagen", "GPP" * 13), ("q", q), ("tiny", "MK")]
     leaks = {
         "sp|P00001|A_HUMAN": (p, "identical", "t"),
-        "ABC12345.1": (mutate(p, 40), "phmmer", "t"),
-        long_name: (mutate(p, 41), "phmmer", "t"),
+        "ABC12345.1": (mutate(p, 40), "smith_waterman", "t"),
+        long_name: (mutate(p, 41), "smith_waterman", "t"),
         "giant": (protein("before", 57_950) + p + protein("after", 41_931), None, "t"),
         "same_peptide": ("MKWVTFISL", "identical", "peptide"),
         "holds_peptide": (protein(1, 50) + "MKWVTFISL" + protein(2, 50), "near_copy", "peptide"),
         "shorter_collagen": ("GPP" * 12, None, "collagen"),
         "same_tiny": ("MK", "identical", "tiny"),
-        **{f"variant{seed}": (mutate(q, 10, seed), "phmmer", "q") for seed in range(400)},
+        **{f"variant{seed}": (mutate(q, 10, seed), "near_copy", "q") for seed in range(400)},
     }
     innocent = [
         ("a", "GATTACA"),
@@ -194,15 +219,16 @@ def test_finished_searches_survive_a_kill(tmp_path, monkeypatch, method):
         families([1] * 10 + [6] * 5),
         {"method": method, "valid": 3, "test": 7, "shard_residues": 600, **QUICK},
     )
-    links, calls, limit = Cascade.links, [], [10**6]
+    calls, limit = [], [10**6]
 
     def counted(*arguments):
         if len(calls) == limit[0]:
             raise KeyboardInterrupt
         calls.append(None)
-        return links(*arguments)
+        return storing_piece(*arguments)
 
-    monkeypatch.setattr(Cascade, "links", counted)
+    for step in ("holdout", "filter"):
+        monkeypatch.setattr(f"plmflow.splits.{step}.storing_piece", counted)
     expected, needed = finish(prepare(tmp_path / "whole", records, **settings)), len(calls)
     calls.clear()
     for limit[0] in range(1, needed):

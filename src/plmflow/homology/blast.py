@@ -59,7 +59,10 @@ class Blast:
             write_numbered(folder / "queries", [queries])
             write_numbered(folder / "targets", [targets])
             # Version 4 does not map a 300 GB sparse file, which some clusters forbid.
-            run_program(["makeblastdb", "-in", "targets", "-dbtype", "prot", "-blastdb_version", 4], folder)
+            options = ("-out", "targets", "-title", "targets", "-dbtype", "prot", "-blastdb_version", 4)
+            # Given a file's name, it guesses the format, and takes sequences that are rich in U, J or O for none.
+            with (folder / "targets").open("rb") as fasta:
+                run_program(["makeblastdb", *options], folder, fasta)
             command = [
                 *("blastp", "-query", "queries", "-db", "targets", "-out", "hits", "-outfmt", _OUTPUT),
                 *("-evalue", self.evalue * _PRELIMINARY_SLACK, "-dbsize", self.db_size * MEAN_LENGTH),

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,8 @@ from plmflow.homology.config import HomologyConfig
 from plmflow.homology.mmseqs import Mmseqs
 from plmflow.homology.phmmer import Phmmer
 from plmflow.homology.searcher import Pairs, Searcher, require_program
-from plmflow.homology.smith_waterman import SmithWaterman, repeat_counts, residue_counts, score_all, self_scores
+from plmflow.homology.smith_waterman import SmithWaterman, score_all, score_pairs
+from plmflow.homology.windows import Windows
 
 # There is a row for each homologous pair. `score` is its plain Smith-Waterman score, where that was needed.
 LINKS = pa.schema(
@@ -30,9 +30,6 @@ LINKS = pa.schema(
     ]
 )
 
-# HMMER refuses 100,000 residues, and its memory grows with the product of two lengths.
-WINDOW, WINDOW_OVERLAP = 10_000, 2_000
-
 # Statistics say nothing of peptides and repeats. Such a pair is still linked if one is nearly within the other.
 _NEAR_COPY_SHARE, _NEAR_COPY_SCORE = 0.8, 40
 
@@ -41,37 +38,11 @@ _NEAR_COPY_SHARE, _NEAR_COPY_SCORE = 0.8, 40
 REACH: dict[Stage, float] = {"phmmer": 0.3, "mmseqs": 0.55, "blastp": 0.55, "smith_waterman": 1.0}
 
 Decisive = Callable[[Pairs], NDArray[np.bool_]]
+# These are some pairs of windows, their scores and their plain P-values.
+Scored = tuple[Pairs, Indices, Floats]
 
 _SEARCHERS = {"phmmer": Phmmer, "mmseqs": Mmseqs, "blastp": Blast, "smith_waterman": SmithWaterman}
 _PROGRAMS = {"mmseqs": ["mmseqs"], "blastp": ["blastp", "makeblastdb"]}
-
-
-@dataclass(frozen=True)
-class _Windows:
-    sequences: pa.Array
-    owners: Indices
-
-    @cached_property
-    def slack(self) -> Indices:
-        """Each target's extra margin. pHMMER adds up a match over repeats, so a far weaker one is then significant."""
-        return repeat_counts(self.sequences) ** 2
-
-    @cached_property
-    def self_scores(self) -> Indices:
-        return self_scores(residue_counts(self.sequences))
-
-    @classmethod
-    def of(cls, sequences: pa.Array) -> "_Windows":
-        lengths = pc.binary_length(sequences).to_numpy()
-        step = WINDOW - WINDOW_OVERLAP
-        if not (lengths > WINDOW).any():
-            return cls(sequences, np.arange(len(sequences)))
-        pieces = [
-            (row, text[start : start + WINDOW])
-            for row, text in enumerate(sequences.to_pylist())
-            for start in range(0, max(1, len(text) - WINDOW_OVERLAP), step)
-        ]
-        return cls(pa.array([text for _, text in pieces]), np.array([row for row, _ in pieces]))
 
 
 class Cascade:
@@ -79,11 +50,12 @@ class Cascade:
 
     def __init__(self, settings: HomologyConfig, allocation: Allocation) -> None:
         self._settings, self._allocation = settings, allocation
-        self._targets: tuple[pa.Array, _Windows] | None = None
+        self._targets: tuple[pa.Array, Windows] | None = None
         self._versions: dict[str, str] = {}
         self.searchers: dict[Stage, Searcher] = {
             stage: _SEARCHERS[stage](settings.evalue, settings.db_size) for stage in settings.stages
         }
+        self._cheapest_first = sorted(self.searchers, key=lambda stage: (stage != "smith_waterman", stage == "phmmer"))
         for stage in settings.stages:
             for program in _PROGRAMS.get(stage, []):
                 require_program(program)
@@ -97,68 +69,91 @@ class Cascade:
 
         A query is searched no further once it has a link that `is_decisive`, so it may then have more.
         """
-        cheapest_first = sorted(self.searchers, key=lambda stage: (stage != "smith_waterman", stage == "phmmer"))
-        return self._link(queries, targets, cheapest_first, True, is_decisive)
+        sides = self._windows(queries, targets)
+        found = self._decide(*sides, self._screen(*sides), self._cheapest_first, is_decisive)
+        return _first_of_each([_identical(queries, targets), *found])
+
+    def links_within(self, sequences: pa.Array) -> pa.Table:
+        """Find every linked pair among some distinct sequences, once."""
+        windows = Windows.of(sequences)
+        links = _first_of_each(self._decide(windows, windows, self._screen(windows, None), self._cheapest_first))
+        return links.filter(pc.field("query") != pc.field("target"))
+
+    def any_link(self, queries: pa.Array, targets: pa.Array) -> pa.Table:
+        """Find one link for each query that has any. Which one depends only on that query and on the targets.
+
+        The pairs that share the most words are tried first, and only the queries that they leave meet every target.
+        """
+        identical = _identical(queries, targets)
+        sides = self._windows(queries, targets)
+        guesses = sides[1].seeds.guesses(sides[0].sequences, self._allocation)
+        scored = guesses, *score_pairs(sides[0].sequences, sides[1].sequences, guesses, self._allocation)
+        found = pa.concat_tables([identical, *self._decide(*sides, scored, self._cheapest_first[:1])])
+        left = np.setdiff1d(np.arange(len(queries)), Pairs.of(found).queries)
+        rest = self.links(queries.take(left), targets, lambda pairs: np.ones(len(pairs), bool))
+        return best_of_each_query(
+            pa.concat_tables([found, rest.set_column(0, "query", [left[Pairs.of(rest).queries]])])
+        )
 
     def links_without_shortcuts(self, queries: pa.Array, targets: pa.Array) -> pa.Table:
         """Have each program search everything, both ways. A pair's stage is the first that finds it."""
-        return self._link(queries, targets, list(self.searchers), False, None)
+        sides = self._windows(queries, targets)
+        edge = self._edge("smith_waterman")
 
-    def in_stage_order(self, queries: pa.Array, targets: pa.Array, links: pa.Table) -> pa.Table:
-        """Return the same links, each under the first stage in the configured order that finds it."""
-        is_final = pc.equal(links["stage"], "identical")
-        rest = links.filter(pc.invert(is_final))
-        windows, pairs = self._windows(queries, targets), Pairs.of(rest)
-        # A long sequence has several windows, and is left under the stage that found it.
-        firsts = [
-            np.searchsorted(side.owners, rows)
-            for side, rows in zip(windows, (pairs.queries, pairs.targets), strict=True)
+        def keep(pairs: Pairs, scores: Indices, p_values: Floats) -> NDArray[np.bool_]:
+            return (p_values <= edge) | _is_near_copy(*sides, pairs, scores)
+
+        scored = score_all(sides[0].sequences, sides[1].sequences, keep, self._allocation)
+        # Smith-Waterman has been through every pair already.
+        found = [
+            self._ask(stage, *sides, is_reversed, scored[0] if stage == "smith_waterman" else None)
+            for stage, is_reversed in _searches(list(self.searchers))
         ]
-        found = self._ask_in_turn(*windows, list(self.searchers), Pairs(*firsts), np.zeros(len(pairs)))
-        return _first_of_each([links.filter(is_final), *(_by_owner(table, *windows) for table in found), rest])
+        return _first_of_each([_identical(queries, targets), *self._with_copies(*sides, scored, found)])
 
-    def _link(
+    def _screen(self, queries: Windows, targets: Windows | None) -> Scored:
+        """Score every pair, and keep those that are within some program's reach."""
+        loosest, others = max(map(self._edge, self.searchers)), targets or queries
+
+        def keep(pairs: Pairs, scores: Indices, p_values: Floats) -> NDArray[np.bool_]:
+            slack = np.maximum(queries.slack[pairs.queries], others.slack[pairs.targets])
+            return (p_values <= loosest * slack) | _is_near_copy(queries, others, pairs, scores)
+
+        return score_all(queries.sequences, targets.sequences if targets else None, keep, self._allocation)
+
+    def _decide(
         self,
-        queries: pa.Array,
-        targets: pa.Array,
+        queries: Windows,
+        targets: Windows,
+        scored: Scored,
         stages: Sequence[Stage],
-        is_screened: bool,
-        is_decisive: Decisive | None,
-    ) -> pa.Table:
-        windows = self._windows(queries, targets)
-        loosest = max(map(self._edge, stages)) if is_screened else self._edge("smith_waterman")
+        is_decisive: Decisive | None = None,
+    ) -> list[pa.Table]:
+        pairs, scores, p_values = scored
+        is_open = ~_is_near_copy(queries, targets, pairs, scores)
+        found = self._ask_in_turn(queries, targets, stages, pairs[is_open], p_values[is_open], is_decisive)
+        return self._with_copies(queries, targets, scored, list(found))
 
-        def is_near_copy(rows: Indices | int, among: Indices | slice, scores: Indices) -> NDArray[np.bool_]:
-            smaller = np.minimum(windows[0].self_scores[rows], windows[1].self_scores[among])
-            return scores >= np.maximum(_NEAR_COPY_SCORE, _NEAR_COPY_SHARE * smaller)
-
-        def keep(row: int, scores: Indices, p_values: Floats) -> NDArray[np.bool_]:
-            slack = np.maximum(windows[0].slack[row], windows[1].slack) if is_screened else 1
-            return (p_values <= loosest * slack) | is_near_copy(row, slice(None), scores)
-
-        pairs, scores, p_values = score_all(windows[0].sequences, windows[1].sequences, keep, self._allocation)
-        is_copy = is_near_copy(pairs.queries, pairs.targets, scores)
+    def _with_copies(self, queries: Windows, targets: Windows, scored: Scored, found: list[pa.Table]) -> list[pa.Table]:
+        """Add the near copies to what the programs found, and give every link its score and its sequences' rows."""
+        pairs, scores, p_values = scored
+        is_copy = _is_near_copy(queries, targets, pairs, scores)
         copies = _table(pairs[is_copy], "near_copy", p_values[is_copy] * self._settings.db_size)
-        if is_screened:
-            found = list(self._ask_in_turn(*windows, stages, pairs[~is_copy], p_values[~is_copy], is_decisive))
-        else:
-            found = list(self._ask_everything(*windows, stages, pairs))
-        scored = (_by_owner(_with_scores(table, pairs, scores), *windows) for table in [*found, copies])
-        return _first_of_each([_identical(queries, targets), *scored])
+        return [_by_owner(_with_scores(table, pairs, scores), queries, targets) for table in [*found, copies]]
 
-    def _windows(self, queries: pa.Array, targets: pa.Array) -> tuple[_Windows, _Windows]:
-        """Return the targets' windows. The last are kept, since growing components and naming stages reuse them."""
+    def _windows(self, queries: pa.Array, targets: pa.Array) -> tuple[Windows, Windows]:
+        """Return both sides' windows. The last targets' are kept, since one search after another has the same."""
         if self._targets is None or not self._targets[0].equals(targets):
-            self._targets = targets, _Windows.of(targets)
-        return _Windows.of(queries), self._targets[1]
+            self._targets = targets, Windows.of(targets)
+        return Windows.of(queries), self._targets[1]
 
     def _edge(self, stage: Stage) -> float:
         return float((self._settings.evalue / self._settings.db_size) ** REACH[stage])
 
     def _ask_in_turn(
         self,
-        queries: _Windows,
-        targets: _Windows,
+        queries: Windows,
+        targets: Windows,
         stages: Sequence[Stage],
         pairs: Pairs,
         p_values: Floats,
@@ -177,15 +172,8 @@ class Cascade:
                     is_open &= ~np.isin(queries.owners[pairs.queries], owners.queries[is_decisive(owners)])
                 yield found
 
-    def _ask_everything(
-        self, queries: _Windows, targets: _Windows, stages: Sequence[Stage], scored: Pairs
-    ) -> Iterator[pa.Table]:
-        for stage, is_reversed in _searches(stages):
-            # Smith-Waterman has been through every pair already.
-            yield self._ask(stage, queries, targets, is_reversed, scored if stage == "smith_waterman" else None)
-
     def _ask(
-        self, stage: Stage, queries: _Windows, targets: _Windows, is_reversed: bool, among: Pairs | None
+        self, stage: Stage, queries: Windows, targets: Windows, is_reversed: bool, among: Pairs | None
     ) -> pa.Table:
         sides = (targets.sequences, queries.sequences) if is_reversed else (queries.sequences, targets.sequences)
         asked = among.swapped() if is_reversed and among is not None else among
@@ -195,6 +183,18 @@ class Cascade:
             for hits in batches
         ]
         return pa.concat_tables([LINKS.empty_table(), *tables]).sort_by("evalue")
+
+
+def best_of_each_query(links: pa.Table) -> pa.Table:
+    """Keep one link of each query: an identical target, or else the best-scoring, or else the first."""
+    pairs, scores = Pairs.of(links), pc.fill_null(links["score"], np.iinfo(np.int64).max).to_numpy()
+    order = np.lexsort((pairs.targets, -scores, pairs.queries))
+    return links.take(order[np.unique(pairs.queries[order], return_index=True)[1]])
+
+
+def _is_near_copy(queries: Windows, targets: Windows, pairs: Pairs, scores: Indices) -> NDArray[np.bool_]:
+    smaller = np.minimum(queries.self_scores[pairs.queries], targets.self_scores[pairs.targets])
+    return scores >= np.maximum(_NEAR_COPY_SCORE, _NEAR_COPY_SHARE * smaller)
 
 
 def _searches(stages: Sequence[Stage]) -> list[tuple[Stage, bool]]:
@@ -212,7 +212,7 @@ def _with_scores(links: pa.Table, scored: Pairs, scores: Indices) -> pa.Table:
     return links.set_column(4, LINKS.field("score"), pa.array(scores).take(places))
 
 
-def _by_owner(links: pa.Table, queries: _Windows, targets: _Windows) -> pa.Table:
+def _by_owner(links: pa.Table, queries: Windows, targets: Windows) -> pa.Table:
     pairs = Pairs.of(links)
     owners = [queries.owners[pairs.queries], targets.owners[pairs.targets]]
     return pa.Table.from_arrays([*owners, *links.columns[2:]], schema=LINKS)

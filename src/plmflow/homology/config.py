@@ -10,7 +10,7 @@ from plmflow.core.values import Stage
 
 class HomologyConfig(Settings):
     stages: Deciding[tuple[Stage, ...]] = Field(default=get_args(Stage), min_length=1)
-    """The search programs, in order. A pair is homologous if any finds it, in either direction."""
+    """The search programs. A pair is homologous if any finds it, in either direction."""
     evalue: Deciding[PositiveFloat] = 0.01
     """The largest significant E-value."""
     db_size: Deciding[PositiveInt] = 81_514_348

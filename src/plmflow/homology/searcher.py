@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +39,9 @@ class Pairs:
 
     def swapped(self) -> "Pairs":
         return Pairs(self.targets, self.queries)
+
+    def both_ways(self) -> "Pairs":
+        return Pairs(np.append(self.queries, self.targets), np.append(self.targets, self.queries))
 
     def codes(self) -> Indices:
         """Return one number for each pair."""
@@ -89,14 +92,20 @@ def require_program(program: str) -> None:
         )
 
 
-def run_program(command: Sequence[object], folder: Path | None = None) -> str:
+def run_program(command: Sequence[object], folder: Path | None = None, stdin: BinaryIO | None = None) -> str:
     """Run a program and return its output. Name files from `folder`, since these programs mishandle odd paths."""
     program = str(command[0])
     require_program(program)
     # Unless told not to, BLAST reports each run to NCBI.
     environment = os.environ | {"BLAST_USAGE_REPORT": "false"}
     finished = subprocess.run(
-        list(map(str, command)), cwd=folder, env=environment, capture_output=True, text=True, errors="replace"
+        list(map(str, command)),
+        cwd=folder,
+        stdin=stdin,
+        env=environment,
+        capture_output=True,
+        text=True,
+        errors="replace",
     )
     if finished.returncode:
         last_lines = " / ".join((finished.stderr.strip() or finished.stdout.strip()).splitlines()[-4:])

@@ -1,4 +1,4 @@
-"""Smith-Waterman alignment in SIMD, through pyopal, and what its score says about homology.
+"""Smith-Waterman alignment, and what its score says about homology. pyopal aligns scattered pairs.
 
 Scores use BLOSUM62, and a gap costs 11 + 1 a residue. A pair is scored once, since the score is the same both ways.
 
@@ -10,21 +10,21 @@ by as much as the two compositions call for.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyopal
 from numpy.typing import ArrayLike, NDArray
-from scoring_matrices.lib import ScoringMatrix
 
 from plmflow.core.allocation import Allocation
 from plmflow.core.arrow import HITS, Bytes, Floats, Indices, pack_strings, unpack_strings
 from plmflow.core.iterables import map_in_order
-from plmflow.core.messages import Progress
+from plmflow.homology.all_pairs import BLOSUM62, GAPS, MATRIX, RARE_RESIDUES, over_all_pairs
+from plmflow.homology.kernel import Coded, best_scores
 from plmflow.homology.searcher import Pairs
 
-MATRIX = ScoringMatrix.from_name("BLOSUM62")
 # These are BLAST's published parameters for this scoring, with gaps and without.
 LAMBDA, K, UNGAPPED_LAMBDA = 0.267, 0.041, 0.3176
 # Bias lowers the gapped lambda by more than the ungapped one. perf/homology.py checks this on shuffled proteins.
@@ -33,9 +33,10 @@ _GAPPED_RESPONSE = 1.5
 _WINDOW, _MAX_ENTROPY = 12, 2.2
 
 _WORD, _WORDS_IN_A_REPEAT = 5, 8
+_PAIRS_AT_ONCE = 10_000
 
 _STANDARD = 20
-_SCORES = np.array(MATRIX).astype(np.int64)[:_STANDARD, :_STANDARD]
+_SCORES = BLOSUM62[:_STANDARD, :_STANDARD]
 _SCORE_VALUES = np.unique(_SCORES)
 _CODES = np.full(256, _STANDARD, np.int64)
 _CODES[list(MATRIX.alphabet[:_STANDARD].encode())] = np.arange(_STANDARD)
@@ -118,12 +119,10 @@ def _window_entropies(letters: Bytes) -> NDArray[np.float32]:
     return entropies
 
 
-# Opal counts a gap's first residue in its opening cost.
-_ALIGNER = pyopal.Aligner(MATRIX, gap_open=12, gap_extend=1)
-_RARE_RESIDUES = str.maketrans("UOJ", "CKX")
+_ALIGNER = pyopal.Aligner(MATRIX, GAPS[0], GAPS[1])
 
-# This picks the targets to keep, given a query's row, its score against every target, and the plain P-values.
-Keep = Callable[[int, Indices, Floats], NDArray[np.bool_]]
+# This picks the pairs to keep, given some pairs, their scores and their plain P-values.
+Keep = Callable[[Pairs, Indices, Floats], NDArray[np.bool_]]
 
 
 @dataclass(frozen=True)
@@ -152,57 +151,73 @@ class SmithWaterman:
 
 
 def score_all(
-    queries: pa.Array, targets: pa.Array, keep: Keep, allocation: Allocation
+    queries: pa.Array, targets: pa.Array | None, keep: Keep, allocation: Allocation
 ) -> tuple[Pairs, Indices, Floats]:
-    """Score every pair, and give those that are kept, with their scores and plain P-values."""
-    lengths = pc.binary_length(targets).to_numpy().astype(np.int64)
-    # With the longest first, no SIMD lane runs on alone at the end.
-    order = np.argsort(-lengths, kind="stable")
-    database = pyopal.Database(_texts(targets.take(order)))
+    """Score every pair, and give those that are kept, in order, with their scores and plain P-values.
 
-    def score_one(task: tuple[int, str]) -> tuple[Indices, Indices, Indices, Floats]:
-        row, text = task
-        scores = np.empty(len(targets), np.int64)
-        scores[order] = _scores(text, database)
-        p_values = plain_p_values(scores, len(text) * lengths)
-        kept = np.flatnonzero(keep(row, scores, p_values))
-        return np.full(len(kept), row), kept, scores[kept], p_values[kept]
+    Without targets, the pairs are those among the queries.
+    """
+    lengths = [_lengths(side) for side in (queries, queries if targets is None else targets)]
+
+    def kept(rows: Indices, among: Indices, scores: Indices) -> tuple[Indices, Indices, Indices, Floats]:
+        p_values = plain_p_values(scores, lengths[0][rows] * lengths[1][among])
+        which = np.flatnonzero(keep(Pairs(rows, among), scores, p_values))
+        return rows[which], among[which], scores[which], p_values[which]
 
     nothing = np.empty(0, np.int64)
-    found = [(nothing, nothing, nothing, np.empty(0))]
-    progress = Progress("aligning", len(queries))
-    for outcome in map_in_order(score_one, enumerate(_texts(queries) if len(targets) else []), allocation.threads):
-        found.append(outcome)
-        progress.update(len(found) - 1)
-    rows, kept, scores, p_values = map(np.concatenate, zip(*found, strict=True))
-    return Pairs(rows, kept), scores, p_values
+    found = [
+        (nothing, nothing, nothing, np.empty(0)),
+        *over_all_pairs(queries, targets, exact_scores, kept, allocation),
+    ]
+    rows, among, scores, p_values = map(np.concatenate, zip(*found, strict=True))
+    order = np.lexsort((among, rows))
+    return Pairs(rows, among)[order], scores[order], p_values[order]
+
+
+def exact_scores(queries: Coded, targets: Coded) -> Indices:
+    """Score in 8 bits, which is enough for nearly every pair, and then in more where that overflowed."""
+    scores = best_scores(queries, targets, BLOSUM62, GAPS, 8)
+    for bits in (8, 16):
+        if (is_full := scores == (1 << bits) - 1).any():
+            rows, among = np.flatnonzero(is_full.any(axis=1)), np.flatnonzero(is_full.any(axis=0))
+            scores[np.ix_(rows, among)] = best_scores(queries[rows], targets[among], BLOSUM62, GAPS, 2 * bits)
+    return scores
+
+
+def score_pairs(queries: pa.Array, targets: pa.Array, pairs: Pairs, allocation: Allocation) -> tuple[Indices, Floats]:
+    """Return these pairs' scores and plain P-values."""
+    (query_rows, query_of), (target_rows, target_of) = _distinct(pairs)
+    scores = _scores(queries.take(query_rows), targets.take(target_rows), Pairs(query_of, target_of), allocation)
+    return scores, plain_p_values(scores, _lengths(queries)[pairs.queries] * _lengths(targets)[pairs.targets])
 
 
 def p_values_of(queries: pa.Array, targets: pa.Array, pairs: Pairs, allocation: Allocation) -> Floats:
     """Return the pairs' P-values, corrected for repeats and for composition."""
-    (query_rows, query_of), (target_rows, target_of) = (
-        np.unique(rows, return_inverse=True) for rows in (pairs.queries, pairs.targets)
-    )
-    masked = [mask_repeats(queries.take(query_rows)), mask_repeats(targets.take(target_rows))]
-    texts = _texts(masked[0])
-    database = pyopal.Database(_texts(masked[1]))
+    (query_rows, query_of), (target_rows, target_of) = _distinct(pairs)
+    masked = mask_repeats(queries.take(query_rows)), mask_repeats(targets.take(target_rows))
+    scores = _scores(*masked, Pairs(query_of, target_of), allocation)
     query_counts, target_counts = map(residue_counts, masked)
-
-    def score_one(task: tuple[int, Indices]) -> Floats:
-        query, among = task
-        scores = np.array(_scores(texts[query], database.extract(among.tolist())))
-        return corrected_p_values(scores, query_counts[np.full(len(among), query)], target_counts[among])
-
-    local = Pairs(query_of, target_of)
-    p_values = np.empty(len(pairs))
-    in_order = map_in_order(score_one, local.by_query(), allocation.threads)
-    p_values[np.argsort(local.codes())] = np.concatenate([np.empty(0), *in_order])
-    return p_values
+    pieces = (slice(first, first + _PAIRS_AT_ONCE) for first in range(0, len(pairs), _PAIRS_AT_ONCE))
+    found = (corrected_p_values(scores[of], query_counts[query_of[of]], target_counts[target_of[of]]) for of in pieces)
+    return np.concatenate([np.empty(0), *found])
 
 
-def _texts(sequences: pa.Array) -> list[str]:
-    return [text.translate(_RARE_RESIDUES) for text in sequences.to_pylist()]
+def _distinct(pairs: Pairs) -> list[tuple[Indices, Indices]]:
+    return [np.unique(rows, return_inverse=True) for rows in (pairs.queries, pairs.targets)]
 
 
-def _scores(query: str, database: pyopal.Database) -> list[int]:
-    return [result.score for result in _ALIGNER.align(query, database, mode="score", overflow="simple")]
+def _lengths(sequences: pa.Array) -> Indices:
+    return np.asarray(pc.binary_length(sequences).to_numpy(), np.int64)
+
+
+def _scores(queries: pa.Array, targets: pa.Array, pairs: Pairs, allocation: Allocation) -> Indices:
+    texts, others = ([text.translate(RARE_RESIDUES) for text in side.to_pylist()] for side in (queries, targets))
+    database = pyopal.Database(others)
+
+    def score_one(task: tuple[int, Indices]) -> list[int]:
+        among = database.extract(task[1].tolist())
+        return [result.score for result in _ALIGNER.align(texts[task[0]], among, mode="score", overflow="simple")]
+
+    scores = np.empty(len(pairs), np.int64)
+    scores[np.argsort(pairs.codes())] = list(chain(*map_in_order(score_one, pairs.by_query(), allocation.threads)))
+    return scores

@@ -31,6 +31,8 @@ class SplitSettings(HomologyConfig):
     """The identity at which train is clustered."""
     test_identity: Deciding[Fraction] = 0.5
     """The identity at which test is clustered."""
+    test_clustering: Deciding[Literal["mmseqs", "phmmer"]] = "mmseqs"
+    """mmseqs asks for that identity over 80% of both sequences, and phmmer in their best domain, as CHISEL does."""
     audit: Deciding[NonNegativeInt] = 50
     """How many sequences of each set the audit samples, or 0 for no audit."""
     shard_residues: Neutral[PositiveInt] = 10_000_000
@@ -42,6 +44,9 @@ class SplitSettings(HomologyConfig):
 
     def identity_of(self, set_name: str) -> float:
         return self.train_identity if set_name == "train" else self.test_identity
+
+    def is_clustered_by_domains(self, set_name: str) -> bool:
+        return set_name == "test" and self.test_clustering == "phmmer"
 
 
 class SplitConfig(SplitSettings, DatabaseSource):

@@ -89,7 +89,8 @@ def _plan_split(plan: Plan[SplitSections], name: str, config: SplitConfig) -> Re
         plan.add(Audit(name, fingerprint(key, config.audit), [written], f"audit {name}", choice)),
     ]
     for set_name in ("train", "test"):
-        cluster_key = fingerprint(key, config.identity_of(set_name))
+        by_domains = ["phmmer"] if config.is_clustered_by_domains(set_name) else []
+        cluster_key = fingerprint(key, config.identity_of(set_name), *by_domains)
         message = f"cluster {set_name} of {name}"
         last_steps.append(plan.add(Cluster(f"{name}-{set_name}", cluster_key, [written], message, choice, set_name)))
     key = fingerprint([job.key for job in last_steps], plan.study.config.simulated)

@@ -150,18 +150,20 @@ def criterion(evalue: float, db_size: int, records: int) -> str:
 
 
 def _shares_without_homolog(split: Split, counts: Document) -> dict[str, Document]:
-    """Measure the shares exactly for the held-out sets, and from a uniform sample for the input and so for train."""
-    drawn = counts["drawn"]
-    shares = {
-        name: {"no_homolog": facts["alone"] / facts["sequences"], "components": facts["groups"] or None}
-        for name, facts in drawn.items()
-        if name != "sample"
-    }
+    """Measure the shares for the held-out sets and for the input, and from those estimate train's."""
+    drawn, shares = counts["drawn"], dict[str, Document]()
+    # A stored split without this count followed every drawn sequence.
+    followed = {name: facts.get("followed", facts["sequences"]) for name, facts in drawn.items()}
+    for name in (name for name in drawn if name != "sample"):
+        shares[name] = {
+            "no_homolog": drawn[name]["alone"] / followed[name],
+            "components": drawn[name]["groups"] or None,
+        }
+        shares[name] |= {"no_homolog_sample": followed[name]} if followed[name] < drawn[name]["sequences"] else {}
     if "sample" in drawn:
-        share = drawn["sample"]["alone"] / drawn["sample"]["sequences"]
-        sample_size = drawn["sample"]["sequences"]
+        share, sample_size = drawn["sample"]["alone"] / followed["sample"], followed["sample"]
         # A sequence with no homolog is never removed, so train has all that were not held out.
-        held = sum(drawn[name]["alone"] for name in drawn if split.quotas().get(name))
+        held = sum(of["no_homolog"] * split.quotas()[name] for name, of in shares.items())
         in_train = (share * split.source.layer.sequences - held) / counts["sets"]["train"]["records"]
         shares["input"] = {"no_homolog": share, "no_homolog_sample": sample_size}
         shares["train"] = {"no_homolog": min(1.0, max(0.0, in_train)), "no_homolog_sample": sample_size}

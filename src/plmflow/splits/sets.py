@@ -19,7 +19,7 @@ from plmflow.ledger.database import Connection, connect, fetch_table, read_parqu
 from plmflow.ledger.layer import Partition, partitions_of
 from plmflow.sources.records import MAX_RESIDUES
 from plmflow.sources.writing import as_fasta, as_sheet
-from plmflow.splits.filter import shard_files
+from plmflow.splits.filter import followed_rows, shard_files
 from plmflow.splits.split import SETS, Split
 
 
@@ -85,7 +85,7 @@ def write_sets(split: Split, allocation: Allocation) -> None:
                     "every sequence is held out or is a homolog of one that is, so none is left for train",
                     "Ask for smaller sets; if the input is one family, it has no homology-free split.",
                 )
-            write_document(draft / _COUNTS, "split", counts | {"drawn": _count_drawn(connection)})
+            write_document(draft / _COUNTS, "split", counts | {"drawn": _count_drawn(connection, split)})
 
     build_once(sets_folder(split), fill)
 
@@ -172,13 +172,15 @@ def _as_removed(rows: pa.RecordBatch) -> bytes:
     return as_sheet(names[0], rows["stage"], names[1], evalues, rows["partner_set"], descriptions)
 
 
-def _count_drawn(connection: Connection) -> Document:
-    counts = fetch_table(
-        connection,
-        """SELECT name, count(*) AS sequences, count(*) FILTER (NOT has_homolog) AS alone,
-            count(DISTINCT "group") AS groups
-        FROM (SELECT *, held_in AS name FROM drawn WHERE held_in IS NOT NULL
-            UNION ALL SELECT *, 'sample' FROM drawn WHERE is_sampled)
-        GROUP BY name ORDER BY name""",
-    )
-    return {row.pop("name"): row for row in counts.to_pylist()}
+def _count_drawn(connection: Connection, split: Split) -> Document:
+    drawn = fetch_table(connection, "FROM drawn ORDER BY drawn_row")
+    counts = {}
+    for name, is_followed in followed_rows(split.drawn()).items():
+        if members := drawn.filter(pc.field("is_sampled") if name == "sample" else pc.field("held_in") == name):
+            counts[name] = {
+                "sequences": len(members),
+                "followed": int(is_followed.sum()),
+                "alone": len(drawn.filter(is_followed).filter(~pc.field("has_homolog"))),
+                "groups": pc.count_distinct(members["group"]).as_py(),
+            }
+    return counts
