@@ -106,7 +106,7 @@ def chisel(proteins: list[str], peer: Path) -> None:
 def scale(proteins: list[str], peer: Path) -> None:
     rows, points = [], []
     for count in (1000, 10_000):
-        held, homologs, others = sort_out(proteins, count, 5000)
+        held, homologs, others = sort_out(proteins, count, 7500)
         residues = sum(map(len, write_input(held, homologs, others, 2500, 0.7)))
         inputs = [
             Collection.build(Path(f"{name}-{count}"), [Path(name)], "uniref100", Expectations(), ONE)
@@ -116,7 +116,7 @@ def scale(proteins: list[str], peer: Path) -> None:
         choose(split, ONE)
         seconds = timed(partial(filter_shards, split, ONE))
         points.append((sum(map(len, held)), seconds / residues))
-        rows.append([count, len(homologs) / 5000, seconds, points[-1][0] * residues / seconds / 1e9])
+        rows.append([count, len(homologs) / 7500, seconds, points[-1][0] * residues / seconds / 1e9])
         print(rows[-1], flush=True)
     print_table(["held out, 2,500 in", "homologs in the sample", "CPU-seconds", "10⁹ residue pairs a second"], rows)
     slope, start = np.polyfit(*zip(*points, strict=True), 1)

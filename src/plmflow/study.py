@@ -36,7 +36,7 @@ _PLANNERS = (
     "plmflow.exposure.plan:plan_exclusions",
     "plmflow.copep.plan:CopepPlan",
     "plmflow.splits.plan:SplitPlan",
-    "plmflow.leakage.plan:plan_leakage",
+    "plmflow.leakage.planner:plan_leakage",
     "plmflow.exposure.plan:plan_exposure",
     "plmflow.figures.papers:plan_papers",
     "plmflow.experiments.plan:ExperimentsPlan",
@@ -135,7 +135,10 @@ def _check_names(study: Study[Config], file: SettingsFile) -> None:
         place = file.place_of(("figures", "colours", name))
         raise InputError(place, f"there is no method or condition '{name}'", suggest(name, drawn))
     recipes_of(config, years, file)
-    test_sets = [*BENCHMARKS, *config.exposure.test_sets]
+    test_sets = [*BENCHMARKS, *config.benchmarks.probes, *config.exposure.test_sets]
+    for name in config.exposure.test_sets.keys() & config.benchmarks.probes.keys():
+        place = file.place_of(("exposure", "test_sets", name))
+        raise InputError(place, "a probe has this name too", "Remove it, since a probe is a test set already.")
     for name in config.decontamination.against:
         if name not in ("validation", *test_sets) and not {".", "/"} & set(name) and not Path(name).exists():
             place = file.place_of(("decontamination", "against"))

@@ -46,7 +46,7 @@ def test_scores_are_biopythons():
 def test_every_pair_is_scored_once_and_as_pyopal_does_whatever_fills_the_lanes(seed, counts):
     rng = random.Random(seed)
     sides = [
-        [mutate(protein(rng.randrange(9), 150), rng.randrange(99), row)[rng.randrange(149) :] for row in range(count)]
+        [mutate(protein(row % 9, 150), row % 99, row)[row and rng.randrange(149) :] for row in range(count)]
         for count in filter(None, counts)
     ]
     arrays = [*map(pa.array, sides), None][:2]

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from plmflow.leakage.domains.sensitivity import RULES, compare, count_found, resample
+from plmflow.core.bootstrap import compare
+from plmflow.leakage.domains.sensitivity import RULES, count_found, resample
 from plmflow.leakage.domains.transitions import Domain, Family
 
 FAMILIES = [Family("A", "a", "CL1", 9), Family("B", "b", "CL1", 9), Family("C", "c", "", 9), Family("D", "d", "", 9)]

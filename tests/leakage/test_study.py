@@ -26,7 +26,7 @@ from plmflow.homology.cascade import Cascade
 from plmflow.leakage.domains.examples import Examples
 from plmflow.leakage.domains.head import Head
 from plmflow.leakage.domains.head_run import HeadRun
-from plmflow.leakage.plan import RESULTS
+from plmflow.leakage.planner import RESULTS
 from plmflow.models.checkpoint import load_checkpoint
 from plmflow.models.packing import Packed
 from plmflow.training.jobs import run_of

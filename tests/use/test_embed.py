@@ -6,8 +6,8 @@ import pytest
 import transformers
 
 import plmflow
+from plmflow.benchmarks.embedding import Embedder
 from plmflow.use import embedding_file
-from plmflow.use.embedding import Embedder
 
 from support.data import fasta, protein
 from support.hugging_face import random_published

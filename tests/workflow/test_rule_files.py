@@ -31,6 +31,7 @@ def test_each_rule_reads_what_its_file_says(workdir, capfd):
         {"training": {"schedule": "cosine"}, "leakage": {"reference": published["start_from"]}},
         {"model": published, "methods": {"slow": {"like": "hare_tortoise", "tuned": True}}},
         {"data": {"taxa": [2], "balance": 0.5}, "decontamination": {"against": ["proteingym"]}},
+        {"benchmarks": {"probes": {"task": {"source": "recency.py"}}}, "leakage": {"probe": "task"}},
     ):
         workdir.configure(**changes)
         for job in current_plan().jobs.values():

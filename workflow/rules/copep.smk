@@ -5,7 +5,7 @@ wildcard_constraints:
     experiment="intersections|large_model|schedules|references",
 
 
-MEASURED = ["decay", "starting_weights", "validate", *BENCHMARKS, "lineages"]
+MEASURED = ["decay", "starting_weights", "validate", *BENCHMARKS, "lineages", "probe"]
 
 job("result", reads=MEASURED, writes="results/copep/{year}/{method}.json")
 job("experiment", reads=MEASURED, writes="results/{experiment}/{name}.json", like="result")

@@ -1,6 +1,6 @@
 # Exposure: when each test protein, or a relative of it, entered the ledger. These rules need no model.
 
-job("exposure_set", reads=["download", "benchmark_data", "ingest"], writes="results/store/exposure/")
+job("exposure_set", reads=["download", "benchmark_data", "probe_data", "ingest"], writes="results/store/exposure/")
 job("exposure_search", reads=["exposure_set", "ingest"], writes="results/store/hits/")
 job("exposure_tally", reads=["exposure_search", "ingest", "decontaminate", "taxa"], writes="results/store/exposure/")
 job("exposure_table", reads=["exposure_set", "exposure_tally"], writes="results/exposure/{name}.parquet")
@@ -8,7 +8,7 @@ job("exposure_timeline", reads=["exposure_set", "exposure_search"], writes="resu
 
 # These relate a checkpoint's scores to what it could have been trained on.
 SEEN = ["exposure_set", "exposure_tally", "choose"]
-SCORES = ["decay", "exposure_losses", *BENCHMARKS]
+SCORES = ["decay", "exposure_losses", *BENCHMARKS, "probe"]
 
 job("exposure_losses", reads=["decay", "exposure_set", "temporal_set"], writes="results/store/exposure/")
 job("exposure_scores", reads=[*SEEN, *SCORES], writes="results/exposure/scores/{year}/{method}.json")

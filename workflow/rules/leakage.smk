@@ -14,9 +14,16 @@ job("head_examples", reads=["leakage_label"], writes="results/store/domains/exam
 job("head", reads=["head_examples", "stable", "decay", "starting_weights"], writes="results/store/domains/heads/")
 job("head_score", reads=["head", "leakage_proteins", "leakage_label"], writes="results/store/domains/scores/")
 job("leakage_case", reads=["head_score", "leakage_label"], writes="results/leakage/cases/{name}.json")
+
+# With `leakage.probe`, the split holds out that probe's tested proteins, and the rule `probe` takes the head's place.
+job("leakage_probe", reads=["probe_data"], writes="results/store/collections/")
+job("leakage_perplexity", reads=["decay", "starting_weights", "leakage_proteins"], writes="its receipt")
+
+SCORED_BY = ["head_score", "probe", "leakage_perplexity"]
+
 job(
     "leakage_result",
-    reads=["head_score", "stable", "decay", "leakage_corpus", "leakage_label", "leakage_homologs", "split_report"],
+    reads=[*SCORED_BY, "stable", "decay", "leakage_corpus", "leakage_label", "leakage_homologs", "split_report"],
     writes="results/leakage/{name}.json",
 )
 

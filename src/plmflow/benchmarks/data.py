@@ -63,7 +63,7 @@ class BenchmarkData:
                 raise InputError(source, f"it holds no part of {name}", remedy)
             manifest: Document = {
                 "benchmark": name,
-                "simulated": (source / SIMULATED).exists(),
+                "simulated": ((source if source.is_dir() else source.parent) / SIMULATED).exists(),
                 "parts": {part: found[part] for part in contents.expected if part in found},
                 "missing": [part for part in contents.expected if part not in found],
                 "shortfalls": contents.shortfalls,

@@ -1,56 +1,22 @@
 """Scoring a checkpoint on any benchmark once, a piece at a time, and scoring it again on some of the proteins."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from plmflow.benchmarks import PROTOCOL_VERSION
 from plmflow.benchmarks.benchmark import BenchmarkConfig
-from plmflow.benchmarks.config import BENCHMARKS
+from plmflow.benchmarks.config import KINDS
 from plmflow.benchmarks.data import BenchmarkData, as_protein, digest_of
+from plmflow.benchmarks.journal import Journal
 from plmflow.core.allocation import Allocation
-from plmflow.core.arrow import read_stored
-from plmflow.core.atomic import remove_drafts, storing
+from plmflow.core.atomic import remove_drafts
 from plmflow.core.documents import Document, read_document, write_document
 from plmflow.core.fingerprint import fingerprint
 from plmflow.core.locks import locked
-from plmflow.core.requeueing import note_stored_piece
 from plmflow.models.files import checkpoint_digest
-
-_PIECES = "pieces.json"
-
-
-class Journal:
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._path = folder, folder / _PIECES
-        self._pieces: Document = read_document(self._path, "benchmark")["pieces"] if self._path.exists() else {}
-
-    def once(self, name: str, compute: Callable[[], Document]) -> Document:
-        if name not in self._pieces:
-            self._pieces[name] = compute()
-            write_document(self._path, "benchmark", {"pieces": self._pieces})
-            note_stored_piece()
-        piece: Document = self._pieces[name]
-        return piece
-
-    def keep(self, name: str, outcomes: pa.Table) -> None:
-        with storing(self._folder / f"{name}.parquet") as draft:
-            pq.write_table(outcomes, draft, compression="zstd")
-
-    def close(self) -> None:
-        self._path.unlink(missing_ok=True)
-
-
-def outcomes_among(folder: Path, name: str, digests: set[str]) -> pa.Table:
-    """Read what `Journal.keep` stored, for the examples whose proteins all have one of these digests."""
-    table = read_stored(folder / f"{name}.parquet")
-    return table.filter([digests.issuperset(proteins) for proteins in table["digests"].to_pylist()])
-
 
 _SCORES = "scores.json"
 
@@ -71,10 +37,10 @@ def with_precision(block: Document) -> Document:
     return block | {"precision": block.get("precision", "fp32")}
 
 
-def read_benchmark(name: str, source: Path, root: Path, *validation: object) -> BenchmarkData:
-    """Store a benchmark's data. `validation` is that set's records and seed, for a benchmark that reads them."""
-    read = BENCHMARKS[name].read
-    return BenchmarkData.store(name, source, lambda folder, scratch: read(folder, scratch, *validation), root)
+def read_benchmark(name: str, source: Path, root: Path, *more: object) -> BenchmarkData:
+    """Store a benchmark's data. `more` is what else its `read` takes, such as a probe's settings."""
+    read = KINDS[name].read
+    return BenchmarkData.store(name, source, lambda folder, scratch: read(folder, scratch, *more), root)
 
 
 def evaluate(
@@ -111,7 +77,7 @@ def _score(
     # A finished evaluation is found without waiting for torch.
     from plmflow.benchmarks.inference import load_for_inference
 
-    benchmark = BENCHMARKS[data.name]
+    benchmark = KINDS[data.name]
     model = load_for_inference(
         checkpoint, allocation, config.computed_in(), length, frame_as_whole, benchmark.needs_head
     )
@@ -132,7 +98,7 @@ def held_out_proteins(data_folder: Path) -> Iterator[HeldOutProtein]:
     """List each assay's wild type, or the whole proteins of each task's test examples. A sequence may repeat."""
     data = BenchmarkData(data_folder)
     for part in data.parts:
-        for identifier, sequence in BENCHMARKS[data.name].test_proteins(data, part):
+        for identifier, sequence in KINDS[data.name].test_proteins(data, part):
             yield HeldOutProtein(part, identifier, as_protein(sequence))
 
 
@@ -142,5 +108,5 @@ def score_on_proteins(evaluation_folder: Path, task: str, sequences: Iterable[st
     Nothing is fitted again. The score is None where it is undefined, and the whole answer is None for a task that
     cannot be scored in part.
     """
-    score = BENCHMARKS[Evaluation(evaluation_folder).benchmark()].score_subset
+    score = KINDS[Evaluation(evaluation_folder).benchmark()].score_subset
     return score(evaluation_folder, task, set(map(digest_of, sequences))) if score else None

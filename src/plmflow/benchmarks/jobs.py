@@ -7,7 +7,8 @@ from plmflow.benchmarks.config import BENCHMARKS, BenchmarkStudy
 from plmflow.benchmarks.data import BenchmarkData
 from plmflow.benchmarks.downloads import download
 from plmflow.benchmarks.evaluation import evaluate, read_benchmark
-from plmflow.benchmarks.plan import Evaluate, ReadBenchmark, Snapshots
+from plmflow.benchmarks.plan import Evaluate, ReadBenchmark, ReadProbe, Snapshots
+from plmflow.benchmarks.probes import PROBE
 from plmflow.benchmarks.proteingym.metrics import METRICS
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
@@ -28,6 +29,16 @@ log = logging.getLogger(__name__)
 
 def read_data(job: ReadBenchmark, study: BenchmarkStudy, allocation: Allocation) -> None:
     job.write_receipt(folder=source_checksums.made_once(f"benchmark-{job.key}", lambda: _read(job, study).folder))
+
+
+def read_probe(job: ReadProbe, study: BenchmarkStudy, allocation: Allocation) -> None:
+    def read() -> Path:
+        if Path(job.source).exists() and signature_of(job.source) != study.signatures[job.source]:
+            raise InputError(job.source, "it changed after this run was planned", "Run the same command again.")
+        config = study.config.benchmarks.probes[job.name]
+        return read_benchmark(PROBE.name, Path(job.source), paths.BENCHMARKS, config, allocation).folder
+
+    job.write_receipt(folder=source_checksums.made_once(f"benchmark-{job.key}", read))
 
 
 def _read(job: ReadBenchmark, study: BenchmarkStudy) -> BenchmarkData:
@@ -77,14 +88,14 @@ _OF_EVERY_POINT = (
 
 def score_checkpoints(job: Evaluate | Snapshots, study: BenchmarkStudy, allocation: Allocation) -> None:
     data = BenchmarkData(job.data.folder())
-    config = study.config.benchmarks.of(data.name)
+    config = study.config.benchmarks.of(job.data.name)
     if isinstance(job, Evaluate):
         checkpoint, base = job.model.checkpoint(), base_of(job.model) if job.data.proteins else None
         frame_as_whole = bool(
             base and expects_whole(base.checkpoint(), job.length or read_config(checkpoint).max_length)
         )
         evaluation = evaluate(checkpoint, data, config, paths.EVALUATIONS, allocation, job.length, frame_as_whole)
-        job.write_receipt(folder=evaluation.folder, blocks={data.name: evaluation.block()})
+        job.write_receipt(folder=evaluation.folder, blocks={job.data.name: evaluation.block()})
         return
     points, block = [], {}
     for step, (phase, checkpoint) in _checkpoints_of(job.run).items():

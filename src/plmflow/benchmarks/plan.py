@@ -4,7 +4,8 @@ from pathlib import Path
 
 from plmflow.benchmarks import PROTOCOL_VERSION
 from plmflow.benchmarks.benchmark import Benchmark
-from plmflow.benchmarks.config import BENCHMARKS, BenchmarkSections
+from plmflow.benchmarks.config import BENCHMARKS, KINDS, BenchmarkSections
+from plmflow.benchmarks.probes import PROBE
 from plmflow.core.fingerprint import fingerprint
 from plmflow.core.locations import resolve
 from plmflow.corpus.plan import CorpusPlan, ReadValidationSet
@@ -27,6 +28,14 @@ class ReadBenchmark(Job):
 
     def local_sources(self) -> list[str]:
         return [self.source]
+
+
+class ReadProbe(ReadBenchmark):
+    """Store a table of labelled proteins, with homology-free folds if it has no split of its own."""
+
+    rule = "probe_data"
+    action = "plmflow.benchmarks.jobs:read_probe"
+    is_local = False
 
 
 class Evaluate(Job):
@@ -55,13 +64,16 @@ def _kind_for(benchmark: Benchmark) -> type[Evaluate]:
     return type(benchmark.name, (Evaluate,), {"__doc__": doc, "rule": benchmark.name, "resumes": benchmark.resumes})
 
 
-_KINDS = {name: _kind_for(benchmark) for name, benchmark in BENCHMARKS.items()}
+_KINDS = {name: _kind_for(benchmark) for name, benchmark in KINDS.items()}
 
 
 def data_of(plan: Plan[BenchmarkSections], name: str) -> ReadBenchmark:
     """Plan the reading of a benchmark, whether or not it is enabled. The job's folder is a `BenchmarkData`."""
     config = plan.study.config
     source = resolve(typed, Path()) if (typed := config.benchmarks.of(name).source) else ""
+    if probe := config.benchmarks.probes.get(name):
+        key = fingerprint(name, plan.study.signatures[source], probe.reading(), PROTOCOL_VERSION)
+        return plan.add(ReadProbe(name, key, [], f"read the table of {name}", name, source, None))
     proteins = plan.of(CorpusPlan).validation_set if BENCHMARKS[name].reads_validation_set else None
     contents = plan.study.signatures[source] if source else "pinned"
     key = fingerprint(name, contents, proteins and (proteins.key, config.validation.seed), PROTOCOL_VERSION)
@@ -78,12 +90,16 @@ def evaluation_of(plan: Plan[BenchmarkSections], name: str, model: Model) -> Eva
     key = fingerprint(model.key, data.key, plan.study.config.benchmarks.of(name).deciding(), *crops)
     needs = list(dict.fromkeys(filter(None, [model, data, base])))
     message = f"score {model.label} on {name}"
-    return plan.add(_KINDS[name](model.label, key, needs, message, model, data, length))
+    return plan.add(
+        _KINDS[PROBE.name if isinstance(data, ReadProbe) else name](
+            model.label, key, needs, message, model, data, length
+        )
+    )
 
 
-def evaluations_of(plan: Plan[BenchmarkSections], model: Model) -> list[Job]:
-    """Plan a job for each enabled benchmark. Each one's receipt has `blocks`, which go into the model's result."""
-    return [evaluation_of(plan, name, model) for name in BENCHMARKS if name in plan.study.config.benchmarks.enabled]
+def evaluations_of(plan: Plan[BenchmarkSections], model: Model) -> list[Evaluate]:
+    """Plan a job for each enabled benchmark and each probe. Its receipt has `blocks`, for the model's result."""
+    return [evaluation_of(plan, name, model) for name in plan.study.config.benchmarks.in_results()]
 
 
 def snapshots_of(plan: Plan[BenchmarkSections], year: str, run: Decay) -> Snapshots:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from plmflow.benchmarks.embedding import Embedder
 from plmflow.benchmarks.inference import load_for_inference, max_residues
 from plmflow.cli.flags import allocation_from, context_from
 from plmflow.core.arrow import unpack_strings
@@ -15,7 +16,6 @@ from plmflow.models.files import checkpoint_digest
 from plmflow.sources.config import Columns
 from plmflow.sources.reader import SourceReader
 from plmflow.training.device import with_any_gpu
-from plmflow.use.embedding import Embedder
 from plmflow.use.embedding_file import embed_file
 from plmflow.use.names import find_model
 from plmflow.use.origin import origin_of

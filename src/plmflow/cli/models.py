@@ -4,9 +4,10 @@ from argparse import Namespace
 
 from plmflow.cli.tables import print_table
 from plmflow.study import load_plan
-from plmflow.use.listing import COLUMNS, every_checkpoint
+from plmflow.use.listing import columns_of, every_checkpoint
 
 
 def run(arguments: Namespace) -> None:
-    rows = list(every_checkpoint(load_plan()))
-    print_table(COLUMNS, ([row.get(column, "") for column in COLUMNS] for row in rows))
+    plan = load_plan()
+    rows, columns = list(every_checkpoint(plan)), columns_of(plan)
+    print_table(columns, ([row.get(column, "") for column in columns] for row in rows))

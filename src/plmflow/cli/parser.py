@@ -9,14 +9,17 @@ from plmflow import __version__
 from plmflow.benchmarks.config import BENCHMARKS
 from plmflow.benchmarks.peer import Regime
 from plmflow.core import paths
-from plmflow.core.values import Database, Precision, SetName
+from plmflow.core.settings import Settings
+from plmflow.core.values import Database, LabelKind, Precision, SetName
 from plmflow.homology.config import HomologyConfig
 from plmflow.splits.config import SplitSettings
+from plmflow.splits.table.config import IdentitySetting, TableSettings
 
 # This makes a command's parser from its name and its summary. A command that shares a module is `module:name`.
 Command = Callable[[str, str], argparse.ArgumentParser]
 
 _MODEL = "a result's name such as 2024/replay, a checkpoint's folder, or a name on the Hugging Face hub"
+_PROTEINS = "FASTA, or a table (CSV, TSV or Parquet) with a column of sequences"
 _FORMATS = ["fasta", "tsv", "sheet"]
 _SHEET = "sheet: the same, with a ' before any identifier that a spreadsheet would run as a formula"
 
@@ -117,7 +120,8 @@ def _add_ledger(command: Command) -> None:
     sql.add_argument("query", metavar="QUERY", help="one SELECT statement in DuckDB's SQL")
 
     exposure = command("exposure", "say in which year each protein, or a relative of it, first entered the ledger")
-    exposure.add_argument("fasta", type=Path, metavar="FASTA")
+    exposure.add_argument("fasta", type=Path, metavar="FILE", help=_PROTEINS)
+    _add_column("sequence", exposure)
     exposure.add_argument(
         "--cascade", action="store_true", help="search with the four programs of a split, which is far slower"
     )
@@ -125,20 +129,21 @@ def _add_ledger(command: Command) -> None:
 
 
 def _add_splits(command: Command) -> None:
-    split = command("splits:split", "split proteins into train, validation and test sets with no homology between them")
-    split.add_argument("fasta", type=Path, metavar="FASTA")
+    split = command("split", "split proteins into train, validation and test sets with no homology between them")
+    split.add_argument("fasta", type=Path, metavar="FILE", help=_PROTEINS)
     split.add_argument("--out", type=Path, required=True, metavar="DIR")
     split.add_argument("--test-set", type=Path, metavar="FASTA", help="your own test proteins, in place of drawn ones")
-    _add_settings(split, SplitSettings)
+    _add_settings(split, SplitSettings, TableSettings)
 
-    audit = command("splits:audit", "list the significant matches between two files, and exit with 1 if there are any")
-    audit.add_argument("a", type=Path, metavar="A.fasta")
-    audit.add_argument("b", type=Path, metavar="B.fasta")
-    _add_settings(audit, HomologyConfig)
+    audit = command("audit", "list the significant matches between two files, and exit with 1 if there are any")
+    audit.add_argument("a", type=Path, metavar="A", help=_PROTEINS)
+    audit.add_argument("b", type=Path, metavar="B", help=_PROTEINS)
+    _add_settings(audit, HomologyConfig, IdentitySetting)
+    _add_column("sequence", split, audit)
 
 
 def _add_scoring(command: Command) -> None:
-    evaluate = command("evaluate", "score a checkpoint on a validation set, ProteinGym, PEER or DGEB")
+    evaluate = command("evaluate", "score a checkpoint on a validation set, ProteinGym, PEER, DGEB or your own table")
     score = command("score", "add a model's score to a table of mutants, on standard output")
     _add_model(evaluate, score)
 
@@ -147,6 +152,23 @@ def _add_scoring(command: Command) -> None:
     for name, benchmark in BENCHMARKS.items():
         summary = f"score on {benchmark.title}, from a folder of its files, all or some of them"
         evaluate.add_argument(f"--{name}", type=Path, metavar="DIR", help=summary)
+    evaluate.add_argument(
+        "--probe",
+        type=Path,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="TABLE",
+        help="score a linear model of the embeddings on a table of 'sequence', 'label' and perhaps 'split' or 'fold'",
+    )
+    for name in ("sequence", "label"):
+        _add_column(name, evaluate)
+    evaluate.add_argument(
+        "--labels",
+        choices=get_args(LabelKind),
+        default="auto",
+        help="what a probe's labels are. Default: classes if they are text, or up to 20 whole numbers",
+    )
     evaluate.add_argument("--no-msa-crop", action="store_true", help="ProteinGym: show the model whole proteins")
     evaluate.add_argument("--regime", choices=get_args(Regime), default="frozen", help="PEER's. Default: frozen")
     evaluate.add_argument(
@@ -193,7 +215,7 @@ def _add_using(command: Command) -> None:
 
     embed = command("embed", "write each protein's embedding to a Parquet file; after a stop, the same command goes on")
     _add_model(embed)
-    embed.add_argument("file", type=Path, metavar="FILE", help="FASTA, or a table with a column 'sequence'")
+    embed.add_argument("file", type=Path, metavar="FILE", help=_PROTEINS)
     embed.add_argument("--out", type=Path, required=True, metavar="PARQUET")
     embed.add_argument(
         "--layer",
@@ -210,7 +232,12 @@ def _add_using(command: Command) -> None:
         help="a protein of more tokens is read in equal pieces. Default: the model's own context",
     )
     for name in ("sequence", "identifier"):
-        embed.add_argument(f"--{name}-column", default="", metavar="NAME", help="Default: one of the usual names")
+        _add_column(name, embed)
+
+
+def _add_column(name: str, *commands: argparse.ArgumentParser) -> None:
+    for command in commands:
+        command.add_argument(f"--{name}-column", default="", metavar="NAME", help="Default: one of the usual names")
 
 
 def _add_model(*commands: argparse.ArgumentParser) -> None:
@@ -246,15 +273,15 @@ def _add_annotating(command: Command) -> None:
     _add_threads(annotate)
 
 
-def _add_settings(command: argparse.ArgumentParser, settings: type[HomologyConfig]) -> None:
+def _add_settings(command: argparse.ArgumentParser, *sections: type[Settings]) -> None:
     """Add a flag for each key of the config, so that the two cannot drift apart."""
-    for name, field in settings.model_fields.items():
+    for name, field in (item for section in sections for item in section.model_fields.items()):
         is_list = isinstance(field.default, tuple)
         default = ",".join(field.default) if is_list else field.default
         command.add_argument(
             f"--{name.replace('_', '-')}",
             type=(lambda text: text.split(",")) if is_list else str,
-            help=f"{field.description} Default: {default}",
+            help=str(field.description).replace("%", "%%") + ("" if default in (None, "") else f" Default: {default}"),
         )
     _add_threads(command)
 

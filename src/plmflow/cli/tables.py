@@ -19,9 +19,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     write_rows(sys.stdout, chain([header], rows))
 
 
-def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
-    """Write the rows as TSV, in which no cell is one that a spreadsheet would run."""
-    writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+def write_rows(file: TextIO, rows: Iterable[Sequence[object]], delimiter: str = "\t") -> None:
+    """Write the rows as a table, in which no cell is one that a spreadsheet would run."""
+    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
     writer.writerows([inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
 
 

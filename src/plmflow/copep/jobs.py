@@ -6,6 +6,7 @@ from pathlib import Path
 from plmflow.benchmarks.data import BenchmarkData
 from plmflow.benchmarks.evaluation import with_precision
 from plmflow.benchmarks.lineages.data import composition_of
+from plmflow.benchmarks.plan import Evaluate, ReadProbe
 from plmflow.copep.config import CopepStudy
 from plmflow.copep.plan import Composition, Reference, Result, Trajectory, WinRates
 from plmflow.copep.statistics import intervals_over_seeds, win_rates
@@ -13,7 +14,6 @@ from plmflow.core.allocation import Allocation
 from plmflow.core.documents import Document, write_document
 from plmflow.core.errors import InputError
 from plmflow.methods.config import MethodConfig
-from plmflow.pipeline.job import Job
 from plmflow.pipeline.study import provenance
 from plmflow.training.metrics import curves_of, spent_in
 from plmflow.training.plan import Validate, ValidatePublished
@@ -99,7 +99,7 @@ def _published(job: Reference, study: CopepStudy) -> Document:
     }
 
 
-def _outcome(validation: Validate, evaluations: list[Job]) -> Document:
+def _outcome(validation: Validate, evaluations: list[Evaluate]) -> Document:
     run = validation.run
     return {
         "seed": run.phase.seed,
@@ -111,9 +111,12 @@ def _outcome(validation: Validate, evaluations: list[Job]) -> Document:
     }
 
 
-def _blocks(evaluations: list[Job]) -> Document:
-    blocks = (item for job in evaluations for item in job.receipt()["blocks"].items())
-    return {name: with_precision(block) for name, block in blocks}
+def _blocks(evaluations: list[Evaluate]) -> Document:
+    blocks: Document = {}
+    for job in evaluations:
+        within = blocks.setdefault("probes", {}) if isinstance(job.data, ReadProbe) else blocks
+        within[job.data.name] = with_precision(job.receipt()["blocks"][job.data.name])
+    return blocks
 
 
 def _spent(folder: Path) -> Document:

@@ -57,7 +57,7 @@ class Result(ModelResult):
     """The last release, or the dataset, that the model has seen."""
     validations: list[Validate]
     """The validation of each seed's model."""
-    evaluations: list[list[Job]]
+    evaluations: list[list[Evaluate]]
     """The benchmarks of each seed's model."""
     base: ValidatePublished | None
     """The validation of the checkpoint in `start_from`."""
@@ -65,7 +65,7 @@ class Result(ModelResult):
 
 class Reference(ModelResult):
     validation: ValidatePublished
-    evaluations: list[Job]
+    evaluations: list[Evaluate]
 
 
 class Trajectory(Target):
@@ -175,7 +175,8 @@ def _name_methods_in_messages(plan: Plan[CopepSections], results: Mapping[tuple[
     config, served = plan.study.config, defaultdict[Job, dict[str, int]](dict)
     for (_, method), result in results.items():
         for validation, evaluations in zip(result.validations, result.evaluations, strict=True):
-            for job in filter(None, (validation.run.parent, validation.run, validation, *evaluations)):
+            jobs: list[Job | None] = [validation.run.parent, validation.run, validation, *evaluations]
+            for job in filter(None, jobs):
                 served[job].setdefault(method, validation.run.phase.seed)
     for job, seeds in served.items():
         methods = [method for method in seeds if method in config.methods] or list(seeds)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from plmflow.benchmarks.config import BENCHMARKS
+from plmflow.benchmarks.config import blocks_in
 from plmflow.copep.plan import Result
 from plmflow.core import paths
 from plmflow.core.atomic import build_once
@@ -32,14 +32,14 @@ class Replaced:
             present = read_document(self.path, "result")
         except InputError:
             return ""
-        scored = [name for name in BENCHMARKS if name in self.result and name in present]
+        scored = [name for name in blocks_in(self.result) if name in blocks_in(present)]
         then, now = (leaves(_settings_of(result, scored)) for result in (self.result, present))
         found = [
             f"{'.'.join(keys)} was {then.get(keys, 'not set')}, and is now {now.get(keys, 'not set')}"
             for keys in now | then
             if (then.get(keys) or None) != (now.get(keys) or None)
         ]
-        found += [f"{name} is no longer scored" for name in BENCHMARKS if name in self.result and name not in present]
+        found += [f"{name} is no longer scored" for name in blocks_in(self.result) if name not in scored]
         is_retrained = self.result["checkpoint"] != present["checkpoint"]
         return "; ".join(found) or ("it was trained on other data, or continued another run" if is_retrained else "")
 
@@ -50,8 +50,8 @@ def _settings_of(result: Document, benchmarks: list[str]) -> Document:
     settings = {name: of for name, of in origin["settings"].items() if name != "validation_precision"}
     settings["decontamination"] = {name: of for name, of in settings["decontamination"].items() if of}
     about = {"seeds": [of["seed"] for of in result["seeds"]], "validation_set": origin["inputs"]["validation_set"]}
-    blocks = {name: {"data": result[name]["data"], **result[name]["settings"]} for name in benchmarks}
-    return settings | about | blocks
+    blocks = {name: {"data": block["data"], **block["settings"]} for name, (_, block) in blocks_in(result).items()}
+    return settings | about | {name: blocks[name] for name in benchmarks}
 
 
 def keep_replaced(jobs: Iterable[Job]) -> list[Replaced]:

@@ -29,7 +29,11 @@ def intervals_over_seeds(outcomes: Sequence[Document]) -> Document:
         values = [outcome.get(key) for outcome in outcomes]
         blocks = [v for v in values if isinstance(v, dict)]
         numbers = [v for v in values if isinstance(v, int | float)]
-        if len(blocks) == len(values) and key != "assays" and (within := intervals_over_seeds(blocks)):
+        if (
+            len(blocks) == len(values)
+            and key not in ("assays", "baselines")
+            and (within := intervals_over_seeds(blocks))
+        ):
             found[key] = within
         elif len(numbers) == len(values) and key in _SCORES:
             found[key] = interval_of(numbers)

@@ -126,13 +126,7 @@ class Row:
         return cell
 
     def number(self, column: str) -> float:
-        cell = self.text(column)
-        if self.sheet.delimiter == "," and _THOUSANDS_OR_DECIMALS.fullmatch(cell):
-            cause = f"the comma in {column} {cell!r} may mark thousands or decimals"
-            raise InputError(self.place, cause, "Write it with a decimal point and no separator.")
-        if (number := _as_number(cell)) is None:
-            raise InputError(self.place, f"{column} {cell[:40]!r} is not a number", "Correct it, or remove the row.")
-        return number
+        return number_in(self.text(column), column, self.place, self.sheet.delimiter)
 
     def integer(self, column: str) -> int:
         if not (number := self.number(column)).is_integer():
@@ -140,13 +134,22 @@ class Row:
         return int(number)
 
 
+def number_in(cell: str, column: str, place: str, delimiter: str) -> float:
+    if delimiter == "," and _THOUSANDS_OR_DECIMALS.fullmatch(cell):
+        cause = f"the comma in {column} {cell!r} may mark thousands or decimals"
+        raise InputError(place, cause, "Write it with a decimal point and no separator.")
+    if (number := as_number(cell)) is None:
+        raise InputError(place, f"{column} {cell[:40]!r} is not a number", "Correct it, or remove the row.")
+    return number
+
+
 def inert(cell: str) -> str:
     """Escape a cell that is written out, if a spreadsheet would take its text for a formula."""
-    is_formula = len(cell) > 1 and cell[0] in FORMULA_MARKS and _as_number(cell.removesuffix("%")) is None
+    is_formula = len(cell) > 1 and cell[0] in FORMULA_MARKS and as_number(cell.removesuffix("%")) is None
     return f"'{cell}" if is_formula else cell
 
 
-def _as_number(cell: str) -> float | None:
+def as_number(cell: str) -> float | None:
     try:
         number = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:

@@ -10,6 +10,7 @@ from plmflow.core.locations import HUB_FILES, split_list
 
 Database = Literal["uniref100", "uniref90", "uniref50", "swissprot"]
 SetName = Literal["release", "added", "forget", "novel", "replay", "union", "intersection"]
+LabelKind = Literal["auto", "classes", "numbers"]
 Precision = Literal["fp32", "bf16"]
 Stage = Literal["phmmer", "mmseqs", "blastp", "smith_waterman"]
 Fraction = Annotated[float, Field(ge=0, le=1)]

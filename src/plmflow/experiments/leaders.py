@@ -31,4 +31,5 @@ def best_so_far(sides: Sequence[Side], years: Sequence[str]) -> Iterator[Documen
             if any(entry[1] == year for entry in found):
                 so_far = (entry for entry in found if entry[1] in years[: index + 1])
                 *_, name, value = min(so_far, key=lambda entry: entry[0])
-                yield {"score": score, "year": year, "model": name, "value": value, "is_minor": score not in _HEADLINES}
+                is_minor = score not in _HEADLINES and not score.startswith("probes.")
+                yield {"score": score, "year": year, "model": name, "value": value, "is_minor": is_minor}

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from statistics import fmean
 
-from plmflow.benchmarks.config import BENCHMARKS
+from plmflow.benchmarks.config import blocks_in
 from plmflow.benchmarks.scores import Score, Units
 from plmflow.copep.plan import Result
 from plmflow.core.arrow import read_stored
@@ -23,8 +23,8 @@ class Scored:
         result, scores = read_document(job.path, "result"), dict[str, dict[int, Score]]()
         for outcome, validation in zip(result["seeds"], job.validations, strict=True):
             own = _validation_scores(outcome["validation"], result["provenance"], validation)
-            for name in (name for name in BENCHMARKS if name in outcome):
-                own |= {f"{name}.{part}": score for part, score in BENCHMARKS[name].scores(outcome[name]).items()}
+            for name, (benchmark, block) in blocks_in(outcome).items():
+                own |= {f"{name}.{part}": score for part, score in benchmark.scores(block).items()}
             for name, score in own.items():
                 scores.setdefault(name, {})[outcome["seed"]] = score
         return cls(result, scores)
@@ -42,7 +42,7 @@ class Scored:
 
     @property
     def is_simulated(self) -> bool:
-        return any(block.get("simulated") for block in [self.result, *map(self.result.get, BENCHMARKS)] if block)
+        return self.result["simulated"] or any(block["simulated"] for _, block in blocks_in(self.result).values())
 
 
 def _mean(values: list[float | None]) -> float | None:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from plmflow.benchmarks.config import BENCHMARKS, TEST_SETS
+from plmflow.benchmarks.config import BENCHMARKS
 from plmflow.copep.config import CopepSections
 from plmflow.core.documents import Document
 from plmflow.core.fingerprint import fingerprint
@@ -59,11 +59,10 @@ class ExposureSections(CopepSections):
     def own_test_sets(self) -> dict[str, str]:
         """Return the source of each of the user's test sets. A file in `decontamination.against` is one too."""
         sources = dict(self.exposure.test_sets)
-        for file in sorted(
-            set(self.decontamination.against) - {"validation", *BENCHMARKS, *sources, *sources.values()}
-        ):
+        taken = {"", "validation", *BENCHMARKS, *self.benchmarks.probes}
+        for file in sorted(set(self.decontamination.against) - {*taken, *sources, *sources.values()}):
             name = re.sub(r"[^A-Za-z0-9_]", "_", Path(file).name.partition(".")[0])[:50]
-            is_taken = name in ("", "validation", *BENCHMARKS, *sources)
+            is_taken = name in taken or name in sources
             sources[f"{name}_{fingerprint(file)[:6]}" if is_taken else name] = file
         return sources
 
@@ -71,7 +70,7 @@ class ExposureSections(CopepSections):
         """Name the test sets of `decontamination.against`. The validation proteins are always left out."""
         against = self.decontamination.against
         own = [name for name, source in self.own_test_sets().items() if name in against or source in against]
-        return [*(name for name in TEST_SETS if name in against), *own]
+        return [*(name for name in self.benchmarks.test_sets() if name in against), *own]
 
     def own_test_paths(self) -> list[str]:
         """Return the files whose contents decide a result."""

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from plmflow.benchmarks.data import BenchmarkData
 from plmflow.benchmarks.evaluation import Evaluation, held_out_proteins
-from plmflow.benchmarks.plan import Evaluate, ReadBenchmark
+from plmflow.benchmarks.plan import Evaluate, ReadBenchmark, ReadProbe
 from plmflow.core.allocation import Allocation
 from plmflow.core.arrow import Indices
 from plmflow.core.atomic import replacing
@@ -44,6 +44,7 @@ from plmflow.ledger.plan import Download, Ingest, releases_behind
 from plmflow.pipeline.job import Job
 from plmflow.pipeline.study import provenance
 from plmflow.sources.reader import SourceReader
+from plmflow.training.published import caveat_on
 
 log = logging.getLogger(__name__)
 
@@ -138,13 +139,13 @@ def searched(searches: Sequence[FindRelatives]) -> Document:
 def origin_of(
     study: ExposureStudy, test_sets: Mapping[str, Job], search: Document, settings: Document, **more: object
 ) -> Document:
-    """Return a result's `simulated` and `provenance`. `search` is from `searched`, and `more` are further inputs."""
+    """Return the keys that every result ends with. `search` is from `searched`, and `more` are further inputs."""
     about = {name: {"proteins": job.folder().name, **job.receipt()["about"]} for name, job in test_sets.items()}
     inputs = {"test_sets": about, "releases": search["releases"], **more}
     origin = provenance(study, inputs, Criteria.of(study.config).deciding() | settings)
     origin["tools"] |= search["tools"]
     origin["simulated"] = study.config.simulated or any(test_set.get("simulated") for test_set in about.values())
-    return {"simulated": origin["simulated"], "provenance": origin}
+    return {"simulated": origin["simulated"], **caveat_on(study.config.model.start_from), "provenance": origin}
 
 
 def score_by_protein(job: Losses, study: ExposureStudy, allocation: Allocation) -> None:
@@ -190,6 +191,8 @@ def write_scores(job: Scores, study: ExposureStudy, allocation: Allocation) -> N
 def _stratified(evaluation: Evaluate | Losses, queries: QuerySet, levels: Indices) -> Document:
     if isinstance(evaluation, Losses):
         return strata.perplexity_by_stratum(read_losses(evaluation.folder()), levels)
+    if isinstance(evaluation.data, ReadProbe):
+        return strata.probe_by_stratum(evaluation.folder(), queries, levels)
     if "assays" in Evaluation(evaluation.folder()).block():
         return strata.assays_by_stratum(evaluation.folder(), queries, levels)
     return strata.tasks_by_stratum(evaluation.folder(), queries, levels)

@@ -197,7 +197,7 @@ def _score_targets(plan: Plan[ExposureSections]) -> list[str]:
 def _in_use(plan: Plan[ExposureSections]) -> list[str]:
     config = plan.study.config
     enabled = [name for name in TEST_SETS if name in config.benchmarks.enabled]
-    return ["validation", *enabled, *config.own_test_sets()]
+    return ["validation", *enabled, *config.benchmarks.probes, *config.own_test_sets()]
 
 
 def _path(section: str, year: str, method: str) -> Path:
@@ -218,7 +218,8 @@ class _Searches:
             name: plan.of(LedgerPlan).download(name, source, self._config.sources.database, "collection")
             for name, source in ({"validation": self._config.validation} | own).items()
         }
-        sources: dict[str, Download | ReadBenchmark] = {**files, **{name: data_of(plan, name) for name in TEST_SETS}}
+        benchmarks = {name: data_of(plan, name) for name in self._config.benchmarks.test_sets()}
+        sources: dict[str, Download | ReadBenchmark] = {**files, **benchmarks}
         self.queries = {name: self.queries_of(name, source) for name, source in sources.items()}
 
     def queries_of(self, label: str, source: Download | ReadBenchmark | Ingest, *settings: object) -> ReadQueries:
@@ -261,9 +262,10 @@ class _Planner:
         runs = self._runs(year, method)
         path = _path("scores", year, method)
         tallies = {name: self._tally(name, year) for name in _in_use(self._plan)}
+        scored = self._config.benchmarks.test_sets()
         evaluations = [
             {
-                name: self._evaluation(name, run) if name in TEST_SETS else self._losses(run, self.queries[name])
+                name: self._evaluation(name, run) if name in scored else self._losses(run, self.queries[name])
                 for name in tallies
             }
             for run in runs

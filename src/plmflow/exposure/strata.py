@@ -9,7 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from plmflow.benchmarks import PROTOCOL_VERSION
-from plmflow.benchmarks.evaluation import score_on_proteins
+from plmflow.benchmarks.data import digest_of
+from plmflow.benchmarks.evaluation import Evaluation, score_on_proteins
+from plmflow.benchmarks.probes.metrics import Outcomes
 from plmflow.benchmarks.proteingym.metrics import score_on_assays
 from plmflow.core import paths
 from plmflow.core.allocation import Allocation
@@ -86,6 +88,14 @@ def assays_by_stratum(evaluation: Path, queries: QuerySet, levels: Indices) -> D
 
     strata = {name: scored([assay for assay in stratum_of if stratum_of[assay] == name]) for name in STRATA}
     return scored(list(stratum_of)) | {"strata": strata, "stratum_of": stratum_of}
+
+
+def probe_by_stratum(evaluation: Path, queries: QuerySet, levels: Indices) -> Document:
+    block = Evaluation(evaluation).block()
+    outcomes = Outcomes.stored(evaluation, block["metric"])
+    members = (queries.sequences["sequence"].filter(levels == level).to_pylist() for level in range(len(STRATA)))
+    strata = {name: outcomes.among({*map(digest_of, of)}).summary() for name, of in zip(STRATA, members, strict=True)}
+    return {key: block[key] for key in ("metric", *strata["none"])} | {"strata": strata}
 
 
 def tasks_by_stratum(evaluation: Path, queries: QuerySet, levels: Indices) -> Document:

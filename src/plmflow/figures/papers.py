@@ -164,6 +164,11 @@ def _leakage(plan: Plan[FigureSections], gallery: Gallery) -> None:
 
     config = plan.study.config.leakage
     obstacle = None if config.split else ("no leakage study is configured", f"In {paths.CONFIG}, set leakage.split.")
+    if config.split and config.probe:
+        obstacle = (
+            "the leakage study scores a probe, and this is of domains",
+            f"In {paths.CONFIG}, remove leakage.probe.",
+        )
     no_control = obstacle or (
         None if config.control else ("it has no control", f"In {paths.CONFIG}, set leakage.control.")
     )

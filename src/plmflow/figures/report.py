@@ -68,6 +68,7 @@ def render(
         summaries=under("ledger", "datasets"),
         splits=under("splits"),
         models=models,
+        probes=sorted({name for _, result in models for name in result.get("probes", {})}),
         leaders=leaders,
         comparisons=comparisons,
         data=[(job, result, source) for job, result in under("copep") for source in result.get("data", [])],

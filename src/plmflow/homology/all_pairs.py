@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from scoring_matrices.lib import ScoringMatrix
 
 from plmflow.core.allocation import Allocation
@@ -25,8 +26,7 @@ _CODES = np.where(_CODES < 0, MATRIX.alphabet.index("X"), _CODES).astype(np.uint
 _ROWS_AT_ONCE = 2048
 
 Outcome = TypeVar("Outcome")
-# This measures some sequences against at most one vector's worth of others. The order of a pair must not matter.
-Measure = Callable[[Coded, Coded], Indices]
+Measure = TypeVar("Measure", bound=np.generic)
 
 
 def coded(sequences: pa.Array) -> Coded:
@@ -37,13 +37,13 @@ def coded(sequences: pa.Array) -> Coded:
 def over_all_pairs(
     queries: pa.Array,
     targets: pa.Array | None,
-    measure: Measure,
-    reduce: Callable[[Indices, Indices, Indices], Outcome],
+    measure: Callable[[Coded, Coded], NDArray[Measure]],
+    reduce: Callable[[Indices, Indices, NDArray[Measure]], Outcome],
     allocation: Allocation,
 ) -> Iterator[Outcome]:
     """Measure every pair once, and yield what `reduce` makes of each block's queries, targets and measures.
 
-    Without targets, the pairs are those among the queries, each with its lower row first.
+    `measure` is given either side first. Without targets, the pairs are those among the queries, with the lower first.
     """
     sides = [coded(queries), *([] if targets is None else [coded(targets)])]
 

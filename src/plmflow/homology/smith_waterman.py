@@ -119,7 +119,7 @@ def _window_entropies(letters: Bytes) -> NDArray[np.float32]:
     return entropies
 
 
-_ALIGNER = pyopal.Aligner(MATRIX, GAPS[0], GAPS[1])
+_ALIGNER = pyopal.Aligner(MATRIX, gap_open=GAPS[0], gap_extend=GAPS[1])
 
 # This picks the pairs to keep, given some pairs, their scores and their plain P-values.
 Keep = Callable[[Pairs, Indices, Floats], NDArray[np.bool_]]
@@ -147,6 +147,11 @@ class SmithWaterman:
         """Tell whether a copy would be significant. It is not if the sequence is too short or too repetitive."""
         counts = residue_counts(mask_repeats(sequences))
         p_values = corrected_p_values(self_scores(counts), counts, counts)
+        return p_values * self.db_size <= self.evalue
+
+    def is_long_enough(self, sequences: pa.Array) -> NDArray[np.bool_]:
+        """Tell whether a copy would be significant to a program that, like BLAST, masks nothing."""
+        p_values = plain_p_values(self_scores(residue_counts(sequences)), _lengths(sequences) ** 2)
         return p_values * self.db_size <= self.evalue
 
 

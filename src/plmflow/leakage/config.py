@@ -4,6 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from plmflow.benchmarks.config import BenchmarkSections
 from plmflow.core.locations import is_url, split_list
 from plmflow.core.settings import Deciding, Neutral, Settings
 from plmflow.core.values import Fraction, Label, Locations
@@ -11,7 +12,7 @@ from plmflow.models.architectures import ArchitectureName
 from plmflow.models.config import ModelConfig
 from plmflow.pipeline.study import Study
 from plmflow.splits.config import SplitSections
-from plmflow.training.config import TrainingConfig, TrainingSections
+from plmflow.training.config import TrainingConfig
 
 CONTROL, REFERENCE = "ur50", "reference"
 
@@ -106,6 +107,8 @@ class Condition(Settings):
 class LeakageConfig(Settings):
     split: Deciding[str] = ""
     """The name, under `splits`, of the split to study. Without it there is no leakage study."""
+    probe: Deciding[str] = ""
+    """A name under `benchmarks.probes`, to score in place of Pfam's domains. Its tested proteins are what leaks."""
     profiles: Deciding[Locations] = Field(default=f"{_PFAM}/Pfam-A.hmm.gz", min_length=1)
     """The URLs or paths of Pfam's profiles, with their gathering thresholds."""
     clans: Deciding[Locations] = Field(default=f"{_PFAM}/Pfam-A.hmm.dat.gz", min_length=1)
@@ -154,7 +157,7 @@ class LeakageConfig(Settings):
         return self
 
 
-class LeakageSections(TrainingSections, SplitSections):
+class LeakageSections(BenchmarkSections, SplitSections):
     leakage: LeakageConfig = Field(default_factory=LeakageConfig)
 
 

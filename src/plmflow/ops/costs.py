@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 
 from plmflow.benchmarks.config import BENCHMARKS
-from plmflow.benchmarks.plan import Evaluate, ReadBenchmark, Snapshots
+from plmflow.benchmarks.plan import Evaluate, ReadBenchmark, ReadProbe, Snapshots
 from plmflow.corpus.plan import BuildCorpus, CorpusPlan, Decontaminate, FindClusters
 from plmflow.exposure.plan import FindRelatives
 from plmflow.figures.plan import Maps
@@ -37,6 +37,7 @@ _ASSUMPTIONS = [
 _START, _START_WITH_TORCH, _START_OF_MMSEQS = 0.9, 4.0, 3.0
 _INGEST, _SUMMARY, _CORPUS = 10.5e-6, 1.2e-6, 6.5e-6
 _SEARCH_A_RESIDUE_AND_QUERY, _SPLIT_A_RESIDUE_PAIR = 1.33e-9, 1 / 6e9
+_TABLE_A_RESIDUE_PAIR = 1 / 3e9
 _CLUSTER_A_SEQUENCE, _TWO_PASSES = 3e-4, 2
 _START_OF_UMAP, _UMAP_A_POINT = 40.0, 2e-3
 _LABEL_A_RESIDUE_AND_PROFILE = 2.4e-8
@@ -129,6 +130,10 @@ class Costs:
                 return self._scoring(job, job.weights, queries * _crop(self._plan.study.config.model))
             case Evaluate() if job.data.proteins:
                 return self._scoring(job, job.model, queries * _crop(self._model_of(job.model)))
+            case ReadProbe():
+                return Cost(cpu_seconds=_TABLE_A_RESIDUE_PAIR * sizes.residues_of_table(job) ** 2 / 2)
+            case Evaluate(data=ReadProbe() as table):
+                return self._scoring(job, job.model, sizes.residues_of_table(table), table.name)
             case Evaluate() if (tokens := BENCHMARKS[job.data.name].tokens) and not job.data.source:
                 return self._scoring(job, job.model, tokens, job.data.name)
             case Snapshots() if not job.data.source:
@@ -178,6 +183,8 @@ class Costs:
             match job.queries.source:
                 case Download() as file:
                     queries = self._sizes.records_in(file)
+                case ReadProbe() as table:
+                    queries = self._sizes.residues_of_table(table) / MEAN_LENGTH
                 case ReadBenchmark() as data:
                     queries = 0 if data.source else BENCHMARKS[data.name].proteins
                 case _:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from plmflow.benchmarks.plan import ReadProbe
 from plmflow.core import paths
 from plmflow.core.documents import read_document
 from plmflow.core.errors import InputError
@@ -103,6 +104,10 @@ class Sizes:
         config, whole = proteins.source.choice.config, self.records_in(proteins.source.choice.downloads[0])
         size = {"train": whole, "valid": config.valid}.get(proteins.label, config.test)
         return MEAN_LENGTH * as_count(size, whole)
+
+    def residues_of_table(self, table: ReadProbe) -> float:
+        """Take a table's bytes for its residues, which fill most of it."""
+        return Path(table.source).stat().st_size if Path(table.source).is_file() else 0
 
     def pfam_families(self, pfam: ReadPfam) -> float:
         files = [Path(place) for place in pfam.profiles.locations if not is_url(place) and Path(place).is_file()]

@@ -5,7 +5,7 @@ import lzma
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
@@ -83,7 +83,7 @@ def reporting_damage(place: str) -> Iterator[None]:
         raise InputError(place, f"it is truncated or damaged ({error})", "Download or copy it again.") from None
 
 
-def unwrap(file: IO[bytes], path: Path, wanted: Callable[[str], bool]) -> Iterator[Stream]:
+def unwrap(file: IO[bytes], path: Path, wanted: Callable[[str], bool]) -> Generator[Stream]:
     """Yield the plain files in `file`. A member of an archive is opened only if its name is `wanted`."""
     expansion = Expansion(str(path))
     stream = Stream(file, str(path), "", expansion.count_packed)

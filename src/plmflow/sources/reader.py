@@ -20,7 +20,8 @@ from plmflow.sources.config import Columns
 from plmflow.sources.containers import Stream, unwrap
 from plmflow.sources.expectations import Expectations, read_note
 from plmflow.sources.fasta import COMMENT_MARKS, read_fasta
-from plmflow.sources.records import Parsed, looks_like_nucleotides
+from plmflow.sources.mistakes import NucleotideWatch, check_start_of_fasta, require_proteins
+from plmflow.sources.records import Parsed
 from plmflow.sources.tables import PARQUET_MAGIC, RowIndex, TableReader
 from plmflow.sources.uniref_xml import read_entries, read_root
 
@@ -59,15 +60,17 @@ class SourceReader:
         columns: Columns | None = None,
         index: Sequence[Path] = (),
         with_clusters: bool = False,
+        numbers_rows: bool = False,
     ) -> None:
         """Prepare to read.
 
         With `whole_headers`, a FASTA record's identifier is its whole header line. `columns` and `index` say how to
-        read a table. With `with_clusters`, a source that names its records' clusters gives those columns too.
+        read a table. With `with_clusters`, a source that names its records' clusters gives those columns too. With
+        `numbers_rows`, a table without identifiers has its rows named by their numbers, and not by their digests.
         """
         self._with_clusters, columns = with_clusters, columns or Columns()
         self._index = RowIndex(index, columns.row) if index else None
-        self._tables = TableReader(columns, self._index)
+        self._tables = TableReader(columns, self._index, numbers_rows)
         self._whole_headers = whole_headers
         self._paths, self._database, self._threads = paths, database, threads
         self._expectations = expectations or Expectations()
@@ -106,7 +109,7 @@ class SourceReader:
         if (level := _UNIREF_TAR.fullmatch(name)) and level[1] != self._database:
             self._other_databases.append(level[1])
             return False
-        return not _NEVER_READ.fullmatch(name)
+        return is_wanted(name)
 
     def _read_stream(self, stream: Stream, path: Path) -> Iterator[pa.RecordBatch]:
         if stream.file_name.endswith(".release_note"):
@@ -119,27 +122,25 @@ class SourceReader:
         if self._index and unit != "row":
             raise InputError(stream.place, "it has an index, and is not a table", "Leave the release's index empty.")
         first_chunks = list(islice(chunks, 2))
-        if looks_like_nucleotides([parsed.records for parsed in first_chunks]):
-            raise InputError(stream.place, "it holds nucleotides, not proteins", "Give their translations.")
-        for parsed in chain(first_chunks, chunks):
-            for rejection in parsed.rejections:
-                self.rejected += 1
-                place = f"{stream.place}, {unit} {rejection.position}"
-                self._on_malformed(place, rejection.identifier, rejection.cause)
-            if len(parsed.records):
-                yield parsed.records
+        require_proteins([parsed.records for parsed in first_chunks], stream.place)
+        with NucleotideWatch(stream.place) as watch:
+            for parsed in chain(first_chunks, chunks):
+                for rejection in parsed.rejections:
+                    self.rejected += 1
+                    place = f"{stream.place}, {unit} {rejection.position}"
+                    self._on_malformed(place, rejection.identifier, rejection.cause)
+                if len(parsed.records):
+                    watch.see(parsed.records)
+                    yield parsed.records
 
     def _parse(self, stream: Stream, path: Path) -> tuple[str, Iterator[Parsed]]:
         if stream.head.startswith(PARQUET_MAGIC) and not stream.file_name:
             if not _starts_with(path, PARQUET_MAGIC):
                 raise InputError(path, "Parquet cannot be read from a pipe or a wrapping", "Give the file itself.")
             return "row", self._tables.parquet(path)
-        start, encoding = EncodingDetector.strip_byte_order_mark(stream.head)
-        head = start.decode(encoding or "utf-8", errors="replace").strip()
-        is_utf16 = str(encoding).startswith("utf-16")
-        lines = (line.strip() for line in re.split(r"[\r\n]", head))
-        first_line = next((line for line in lines if line and not line.startswith(COMMENT_MARKS)), ">")
+        (head, is_utf16), first_line = _head_of(stream), first_line_of(stream)
         if first_line.startswith(">"):
+            check_start_of_fasta(head, stream.place)
             blocks = stream.blocks()
             if is_utf16:
                 blocks = map(str.encode, codecs.iterdecode(blocks, "utf-16", "replace"))
@@ -171,6 +172,22 @@ class SourceReader:
             "A FASTA record starts with a line like '>identifier'. "
             "A table needs a column 'sequence', or its own name for that under 'columns' or in --sequence-column.",
         )
+
+
+def is_wanted(name: str) -> bool:
+    return not _NEVER_READ.fullmatch(name)
+
+
+def _head_of(stream: Stream) -> tuple[str, bool]:
+    """Return the start of a stream as text, and whether it is UTF-16."""
+    start, encoding = EncodingDetector.strip_byte_order_mark(stream.head)
+    return start.decode(encoding or "utf-8", errors="replace").strip(), str(encoding).startswith("utf-16")
+
+
+def first_line_of(stream: Stream) -> str:
+    """Return the first line that is no comment. A file without one passes for FASTA."""
+    lines = (line.strip() for line in re.split(r"[\r\n]", _head_of(stream)[0]))
+    return next((line for line in lines if line and not line.startswith(COMMENT_MARKS)), ">")
 
 
 def _starts_with(path: Path, magic: bytes) -> bool:

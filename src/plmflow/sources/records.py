@@ -14,8 +14,14 @@ MAX_RESIDUES = 1_000_000
 MAX_REJECTIONS = 100_000
 
 _NOT_A_LETTER = re.compile(r"[^A-Za-z]")
-_NUCLEOTIDES = np.frombuffer(b"ACGTUN", np.uint8)
-_REMEDIES = {"-": " (an alignment gap)", ".": " (an alignment gap)", "*": " (a stop before the end)"}
+# BioMart and its like write a message where they have no sequence. Each of these words has an O or a U.
+_MESSAGE = re.compile(r"\b(?:sequence|unavailable|unknown|found|error|none|null|not)\b", re.IGNORECASE)
+_LONGEST_MESSAGE = 200
+_REMEDIES = {
+    "-": " (an alignment gap)",
+    ".": " (an alignment gap, or a stop before the end)",
+    "*": " (a stop before the end)",
+}
 
 
 @dataclass(frozen=True)
@@ -41,8 +47,11 @@ class Parsed:
 
 
 def normalise(text: str) -> str:
-    """Return the sequence in upper case, with no spaces or final `*`. Raise ValueError if it is no protein."""
-    sequence = "".join(text.split(maxsplit=MAX_RESIDUES + 1)).rstrip("*")
+    """Return the sequence in upper case, with no spaces or final stop. Raise ValueError if it is no protein."""
+    if len(text) < _LONGEST_MESSAGE and _MESSAGE.search(text):
+        raise ValueError(f"has no sequence, but the words {text.strip()[:40]!r}")
+    # Several dots would be a gap, or a sequence that was cut short.
+    sequence = "".join(text.split(maxsplit=MAX_RESIDUES + 1)).removesuffix(".").rstrip("*")
     if not sequence:
         raise ValueError("has no sequence")
     if len(sequence) > MAX_RESIDUES:
@@ -97,10 +106,3 @@ def clean_records(
         return None
     columns = [identifiers, pack_strings(residues, offsets), *details]
     return pa.RecordBatch.from_arrays(columns, schema=RECORDS if len(columns) == len(RECORDS) else CLUSTERED_RECORDS)
-
-
-def looks_like_nucleotides(batches: list[pa.RecordBatch]) -> bool:
-    """Tell DNA or RNA from proteins, which are about 27% A, C, G, T, U and N. It takes 20 letters to tell."""
-    samples = [unpack_strings(batch["sequence"])[0][:200_000] for batch in batches]
-    letters = np.concatenate(samples) if samples else np.empty(0, np.uint8)
-    return len(letters) >= 20 and bool(np.isin(letters, _NUCLEOTIDES).mean() >= 0.9)

@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ from plmflow.core.arrow import CLUSTERED_RECORDS, unpack_strings
 from plmflow.core.errors import InputError, first_line, suggest
 from plmflow.core.iterables import gathered
 from plmflow.core.locations import decode, open_input, text_of
-from plmflow.core.tables import Sheet, column_key
+from plmflow.core.tables import Row, Sheet, column_key
 from plmflow.sources.config import Columns
 from plmflow.sources.containers import BLOCK_BYTES, Stream, unwrap
 from plmflow.sources.records import Parsed, RecordCollector, clean_records, normalise
@@ -28,7 +29,7 @@ MAX_ROWS = 1 << 32
 
 _USUAL_NAMES = {
     "identifier": ("identifier", "id", "ids", "accession", "entry", "protein_id", "sequence_id", "seq_id", "name"),
-    "sequence": ("sequence", "sequences", "seq", "seqs", "protein_sequence", "aa_sequence", "aa_seq"),
+    "sequence": ("sequence", "sequences", "seq", "seqs", "protein_sequence", "aa_sequence", "aa_seq", "primary"),
     "taxon": ("taxon", "taxon_id", "taxid", "tax_id", "organism_(id)"),
     "members": ("members", "member_count"),
     "uniref90": ("uniref90", "uniref90_id", "ur90_id"),
@@ -37,10 +38,19 @@ _USUAL_NAMES = {
 _ROWS_AT_ONCE = 16_384
 # A spreadsheet, or pandas, writes whole numbers as 9606.0 if the column has a gap.
 _WHOLE_NUMBER = r"^\s*([0-9]{1,%d})(\.0*)?\s*$"
-_REMEDY = "Rename the column, or name it under 'columns' in the config or with the flags of 'plmflow embed'."
+_REMEDY = "Rename the column, or name it under 'columns' in the config or with --sequence-column."
 
 # These are a batch of a table's columns, and the number by which a message calls each row.
 Rows = tuple[pa.RecordBatch, Sequence[int]]
+
+
+class WholeRows(NamedTuple):
+    """A table with every cell as text, and the number by which a message calls each row."""
+
+    header: list[str]
+    sequence_column: str
+    rows: Iterator[tuple[int, list[str]]]
+    delimiter: str = ""
 
 
 class RowIndex:
@@ -90,8 +100,8 @@ class RowIndex:
 
 
 class TableReader:
-    def __init__(self, columns: Columns, index: RowIndex | None) -> None:
-        self._columns, self._index = columns, index
+    def __init__(self, columns: Columns, index: RowIndex | None, numbers_rows: bool = False) -> None:
+        self._columns, self._index, self._numbers_rows = columns, index, numbers_rows
 
     def parquet(self, path: Path) -> Iterator[Parsed]:
         with _opened(path) as file:
@@ -100,14 +110,33 @@ class TableReader:
 
     def text(self, stream: Stream) -> Iterator[Parsed] | None:
         """Read CSV or TSV. Return None if no line near the start names a column of sequences."""
-        for name in [self._columns.sequence] if self._columns.sequence else _USUAL_NAMES["sequence"]:
-            with suppress(InputError):
-                sheet = _sheet_of(stream, name)
-                break
-        else:
+        if not (sheet := self._sheet(stream)):
             return None
         found = self._find(sheet.header, stream.place)
         return self._parse(_text_rows(sheet, stream, found), found, stream.place)
+
+    def whole_parquet(self, path: Path) -> WholeRows:
+        def rows() -> Iterator[list[str]]:
+            with _opened(path) as file:
+                for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+                    for cells in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                        yield ["" if cell is None else str(cell).strip() for cell in cells]
+
+        with _opened(path) as file:
+            header = file.schema_arrow.names
+        return WholeRows(header, self._find(header, path)["sequence"], enumerate(rows(), start=1))
+
+    def whole_text(self, stream: Stream) -> WholeRows | None:
+        if not (sheet := self._sheet(stream)):
+            return None
+        rows = ((row.line, row.cells) for row in _rows_of(sheet, stream))
+        return WholeRows(sheet.header, self._find(sheet.header, stream.place)["sequence"], rows, sheet.delimiter)
+
+    def _sheet(self, stream: Stream) -> Sheet | None:
+        for name in [self._columns.sequence] if self._columns.sequence else _USUAL_NAMES["sequence"]:
+            with suppress(InputError):
+                return _sheet_of(stream, name)
+        return None
 
     def _find(self, names: Sequence[str], place: object) -> dict[str, str]:
         """Return the table's own name for each of the columns that it has."""
@@ -131,7 +160,9 @@ class TableReader:
         for whole, numbers in batches:
             batch, positions = self._index.listed(whole, numbers, place) if self._index else (whole, numbers)
             if len(batch):
-                yield _records(batch, positions, found, place)
+                if self._numbers_rows and "identifier" not in found:
+                    batch = batch.append_column("identifier", pa.array([f"row_{number}" for number in positions]))
+                yield _records(batch, positions, {name: found.get(name, name) for name in batch.schema.names}, place)
 
 
 def _records(batch: pa.RecordBatch, positions: Sequence[int], found: dict[str, str], place: str) -> Parsed:
@@ -204,13 +235,16 @@ def _sheet_of(stream: Stream, required: str) -> Sheet:
     return Sheet(text_of(stream.head, stream.place), stream.place, [required])
 
 
-def _text_rows(sheet: Sheet, stream: Stream, found: dict[str, str]) -> Iterator[Rows]:
+def _rows_of(sheet: Sheet, stream: Stream) -> Iterator[Row]:
     is_utf16 = stream.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = io.TextIOWrapper(io.BufferedReader(stream), "utf-16" if is_utf16 else "latin-1", "replace")
     lines = iter(lambda: text.readline(BLOCK_BYTES), "")
     decoded = (line if is_utf16 or line.isascii() else decode(line.encode("latin-1")) for line in lines)
-    rows = sheet.rows_of(line.removesuffix("\x1a") for line in decoded)
-    for some in gathered(rows, lambda row: 100 + sum(map(len, row.cells)), BLOCK_BYTES):
+    return sheet.rows_of(line.removesuffix("\x1a") for line in decoded)
+
+
+def _text_rows(sheet: Sheet, stream: Stream, found: dict[str, str]) -> Iterator[Rows]:
+    for some in gathered(_rows_of(sheet, stream), lambda row: 100 + sum(map(len, row.cells)), BLOCK_BYTES):
         columns = {field: pa.array([row.get(name) for row in some]) for field, name in found.items()}
         yield pa.record_batch(columns), [row.line for row in some]
 

@@ -23,6 +23,9 @@ log = logging.getLogger(__name__)
 # Components are grown in one job, with the whole input in memory.
 MOST_FOR_COMPONENTS = 1_000_000
 _SAMPLE = 1000
+# The homologs of a biased sequence are the least certain, so a few such are passed over. Where there are more, as among
+# designed mini-proteins, the held-out sets would be unlike the input without them.
+_FEW_BIASED = 0.05
 
 
 def choose(split: Split, allocation: Allocation) -> None:
@@ -56,9 +59,11 @@ class _Chooser:
         self._count = len(drawn)
         self._graph = Graph(nodes, self._cascade, self._split.folder / "rounds")
         searcher = SmithWaterman(self._settings.evalue, self._settings.db_size)
-        self._is_eligible = np.concatenate(
-            [searcher.finds_itself(rows["sequence"]) for rows in nodes.to_batches(10_000)]
+        is_plain, is_long = (
+            np.concatenate([test(rows["sequence"]) for rows in nodes.to_batches(10_000)])
+            for test in (searcher.finds_itself, searcher.is_long_enough)
         )
+        self._is_eligible = is_plain | is_long if np.mean(is_long & ~is_plain) > _FEW_BIASED else is_plain
 
     def _by_sequences(self) -> pa.Table:
         count = 4 * self._wanted + _SAMPLE

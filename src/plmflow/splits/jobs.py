@@ -25,6 +25,7 @@ Step = Choose | Filter | Write | Cluster | Audit | Report
 def run_step(job: Step, study: SplitStudy, allocation: Allocation) -> None:
     if isinstance(job, Choose):
         collections = [_collect(download, study, allocation) for download in job.downloads]
+        collections += [Collection(Layer.open(job.given.folder()))] if job.given else []
         split = Split(paths.SPLITS, job.config, *collections)
         choose(split, allocation)
         shard_files(split)

@@ -18,6 +18,8 @@ class Choose(Job):
     config: SplitConfig
     downloads: list[Download]
     """The download of the input, and then that of the user's own test set if there is one."""
+    given: Job | None = None
+    """A job whose folder is a layer of the test set, in place of a download."""
 
 
 class Filter(Job):
@@ -66,19 +68,20 @@ class Report(Target):
 
 class SplitPlan:
     def __init__(self, plan: Plan[SplitSections]) -> None:
-        self.reports = {name: _plan_split(plan, name, split) for name, split in plan.study.config.splits.items()}
+        self.reports = {name: plan_split(plan, name, split) for name, split in plan.study.config.splits.items()}
         plan.offer(r"results/splits/([^/]+)/.*", "split", self.reports)
 
 
-def _plan_split(plan: Plan[SplitSections], name: str, config: SplitConfig) -> Report:
+def plan_split(plan: Plan[SplitSections], name: str, config: SplitConfig, given: Job | None = None) -> Report:
     database = config.database or plan.study.config.sources.database
     sources = {name: config} | ({f"{name}.test": Source(source=config.test_set)} if config.test_set else {})
     downloads = [
         plan.of(LedgerPlan).download(label, source, database, "collection") for label, source in sources.items()
     ]
 
-    key = fingerprint([download.key for download in downloads], config.deciding(), config.shard_residues)
-    choice = plan.add(Choose(name, key, downloads, f"choose the held-out sets of {name}", config, downloads))
+    needs = [*downloads, *filter(None, [given])]
+    key = fingerprint([job.key for job in needs], config.deciding(), config.shard_residues)
+    choice = plan.add(Choose(name, key, needs, f"choose the held-out sets of {name}", config, downloads, given))
     filters = []
     for index in range(config.jobs):
         message = f"search {name} for their homologs, part {index + 1} of {config.jobs}"

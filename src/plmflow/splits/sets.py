@@ -17,6 +17,7 @@ from plmflow.core.documents import Document, read_document, write_document
 from plmflow.core.errors import InputError
 from plmflow.ledger.database import Connection, connect, fetch_table, read_parquet, stream
 from plmflow.ledger.layer import Partition, partitions_of
+from plmflow.sources.mistakes import warn_of_repeats
 from plmflow.sources.records import MAX_RESIDUES
 from plmflow.sources.writing import as_fasta, as_sheet
 from plmflow.splits.filter import followed_rows, shard_files
@@ -85,9 +86,18 @@ def write_sets(split: Split, allocation: Allocation) -> None:
                     "every sequence is held out or is a homolog of one that is, so none is left for train",
                     "Ask for smaller sets; if the input is one family, it has no homology-free split.",
                 )
+            _warn_of_repeats(connection, split)
             write_document(draft / _COUNTS, "split", counts | {"drawn": _count_drawn(connection, split)})
 
     build_once(sets_folder(split), fill)
+
+
+def _warn_of_repeats(connection: Connection, split: Split) -> None:
+    layer = split.source.layer
+    records = " UNION ALL ".join(f"SELECT identifier FROM {layer.rows('records', of)}" for of in partitions_of([layer]))
+    query = rf"""SELECT count(*) AS count, coalesce(min(name), '') AS example
+        FROM (SELECT regexp_extract(identifier, '\S+') AS name FROM ({records}) GROUP BY name HAVING count(*) > 1)"""
+    warn_of_repeats("the input", **fetch_table(connection, query).to_pylist()[0])
 
 
 def _describe_drawn(connection: Connection, split: Split) -> None:

@@ -1,5 +1,6 @@
 """What the keys of jobs must know of a published checkpoint, which may not have been fetched yet."""
 
+import logging
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from plmflow.core.locations import resolve
 from plmflow.models.architectures import ARCHITECTURES
 from plmflow.models.files import CONFIG, WEIGHTS, read_config
 from plmflow.pipeline.study import recall
+
+log = logging.getLogger(__name__)
 
 
 def checkpoint_sources(name: str) -> list[str]:
@@ -27,3 +30,15 @@ def framing_mark(name: str, length: int) -> list[str]:
     """Return a key's part that retires a perplexity which 0.3.0 may have measured on crops that the model never met."""
     has_met_them = any(kind in name.lower() and length >= of.shortest_cut_crop for kind, of in ARCHITECTURES.items())
     return ["framed as it expects"] if name and not has_met_them else []
+
+
+def caveat_on(*published: str) -> dict[str, str]:
+    """Warn that what these checkpoints saw is unknown, and return that as a result's `caveat`. Empty names are none."""
+    if not (names := " and ".join(filter(None, published))):
+        return {}
+    caveat = (
+        f"The training data of the published weights {names} is unknown to plmflow. "
+        "A protein that counts as unseen here may have been seen there."
+    )
+    log.warning("%s", caveat)
+    return {"caveat": caveat}

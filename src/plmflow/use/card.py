@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from plmflow import __version__
-from plmflow.benchmarks.config import BENCHMARKS
+from plmflow.benchmarks.config import blocks_in
 from plmflow.core.documents import Document
 from plmflow.models.files import checkpoint_digest, read_config, revision_of
 from plmflow.use.origin import Origin
@@ -92,14 +92,12 @@ def _scores(result: Document) -> Rows:
             yield f"validation accuracy{whose}", f"{found['accuracy']:.3f}"
     for key in ("perplexity", "sensitivity"):
         yield from ((f"{key}, {name}", value) for name, value in result.get(key, {}).items())
-    for name, benchmark in BENCHMARKS.items():
-        if block := result.get(name):
-            note = "".join([" (only a part of it)" * (not block["complete"]), " (simulated)" * block["simulated"]])
-            tasks = {f"{task}, {of['metric']}": of["score"] for task, of in block.get("tasks", {}).items()}
-            for key, value in (
-                {benchmark.headline: block[benchmark.headline]} if benchmark.headline else tasks
-            ).items():
-                yield f"{benchmark.title}{note}: {key}", "undefined" if value is None else f"{value:.3f}"
+    for name, (benchmark, block) in blocks_in(result).items():
+        title = benchmark.title if name == benchmark.name else f"{name}, {block['metric']}"
+        note = "".join([" (only a part of it)" * (not block["complete"]), " (simulated)" * block["simulated"]])
+        tasks = {f"{task}, {of['metric']}": of["score"] for task, of in block.get("tasks", {}).items()}
+        for key, value in ({benchmark.headline: block[benchmark.headline]} if benchmark.headline else tasks).items():
+            yield f"{title}{note}: {key}", "undefined" if value is None else f"{value:.3f}"
 
 
 def _table(rows: Iterable[tuple[str, object]]) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from plmflow.benchmarks.embedding import Embedder, Vectors
 from plmflow.benchmarks.inference import device_of
 from plmflow.core.arrow import offsets_of
 from plmflow.core.atomic import replacing, storing
@@ -18,7 +19,6 @@ from plmflow.core.fingerprint import fingerprint
 from plmflow.core.iterables import gathered
 from plmflow.core.locks import lock_file, locked
 from plmflow.core.messages import Progress
-from plmflow.use.embedding import Embedder, Vectors
 
 log = logging.getLogger(__name__)
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from plmflow.benchmarks.config import BENCHMARKS
+from plmflow.benchmarks.config import BENCHMARKS, blocks_in
 from plmflow.benchmarks.plan import evaluation_of
 from plmflow.copep.plan import Reference
 from plmflow.copep.replaced import Replaced, every_replaced
 from plmflow.core.documents import Document, read_document
 from plmflow.experiments.plan import ExperimentsPlan
-from plmflow.leakage.plan import ConditionResult
+from plmflow.leakage.plan import ConditionResult, ProbeResult
 from plmflow.ops.stored_runs import StoredRun, stored_runs
 from plmflow.pipeline.freshness import Freshness
 from plmflow.pipeline.plan import Plan
@@ -22,7 +22,16 @@ from plmflow.use.names import Named, named_models
 from plmflow.use.names import name_of as result_name_of
 
 _HEADLINES = {name: benchmark.headline for name, benchmark in BENCHMARKS.items() if benchmark.headline}
-COLUMNS = ("name", "differs", "seed", "steps", "perplexity", "accuracy", *_HEADLINES, "data", "result", "path")
+
+
+def columns_of(plan: Plan[Config]) -> list[str]:
+    scores = [
+        "perplexity",
+        "accuracy",
+        *_HEADLINES,
+        *(f"probes.{name}" for name in plan.study.config.benchmarks.probes),
+    ]
+    return ["name", "differs", "seed", "steps", *scores, "data", "result", "path"]
 
 
 def every_checkpoint(plan: Plan[Config]) -> Iterator[Document]:
@@ -66,7 +75,7 @@ def _replaced(old: Replaced) -> Document:
     """List a result whose model is still current, or is deleted. Its scores are as they were measured then."""
     result = old.result
     scores = {name: result["validation"][name] for name in ("perplexity", "accuracy")}
-    scores |= {name: result[name][key] for name, key in _HEADLINES.items() if name in result}
+    scores |= {name: block[kind.headline] for name, (kind, block) in blocks_in(result).items() if kind.headline}
     return {
         "name": result_name_of(str(old.path)),
         "differs": f"an earlier result: {old.changes()}",
@@ -110,11 +119,11 @@ def _scores(plan: Plan[Config], named: Named | None, jobs: Sequence[Model]) -> D
         validation = plan_validation(plan, job) if isinstance(job, Decay) else reference
         if validation and validation.output.exists():
             scores |= validation.receipt()["validation"] or {}
-        for name, key in _HEADLINES.items():
+        for name, key in (_HEADLINES | dict.fromkeys(plan.study.config.benchmarks.probes, "score")).items():
             if (evaluation := evaluation_of(plan, name, job)).output.exists():
-                scores[name] = evaluation.receipt()["blocks"][name][key]
-    if named and isinstance(named.result, ConditionResult) and named.result.is_current:
+                scores[name if name in _HEADLINES else f"probes.{name}"] = evaluation.receipt()["blocks"][name][key]
+    if named and isinstance(named.result, ConditionResult | ProbeResult) and named.result.is_current:
         result = read_document(named.result.path, "result")
         # The control's last checkpoint is not the one at the top of its result.
         scores["perplexity"] = result.get("checkpoints", [result])[-1]["perplexity"]["valid"]
-    return {name: round(value, 4) for name, value in scores.items() if name in COLUMNS and value is not None}
+    return {name: round(value, 4) for name, value in scores.items() if name in columns_of(plan) and value is not None}

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from plmflow.benchmarks.embedding import Embedder
 from plmflow.benchmarks.inference import MaskedMarginals, load_for_inference
 from plmflow.benchmarks.mutants import Mutant, as_table
 from plmflow.core.allocation import Allocation
@@ -14,7 +15,6 @@ from plmflow.core.errors import InputError
 from plmflow.models.checkpoint import require_head
 from plmflow.sources.records import normalise
 from plmflow.training.device import with_any_gpu
-from plmflow.use.embedding import Embedder
 from plmflow.use.names import find_model
 
 

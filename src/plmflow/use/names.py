@@ -6,7 +6,7 @@ from pathlib import Path
 from plmflow.copep.plan import Reference, Result
 from plmflow.core import paths
 from plmflow.core.errors import InputError, suggest
-from plmflow.leakage.plan import ConditionResult
+from plmflow.leakage.plan import ConditionResult, ProbeResult
 from plmflow.models.files import CONFIG, locate
 from plmflow.pipeline.freshness import Freshness
 from plmflow.pipeline.job import Target
@@ -26,7 +26,8 @@ def named_models(plan: Plan[Config]) -> dict[str, Named]:
     """Return each result that has a model, under a name such as `2024/replay`."""
     found = [Named(job, [validation.run for validation in job.validations]) for job in plan.jobs_of(Result)]
     found += [Named(job, [job.validation.weights]) for job in plan.jobs_of(Reference)]
-    for job in plan.jobs_of(ConditionResult):
+    conditions: list[ConditionResult | ProbeResult] = [*plan.jobs_of(ConditionResult), *plan.jobs_of(ProbeResult)]
+    for job in conditions:
         found += [Named(job, [run]) for run in job.runs if isinstance(run, Decay)]
     return {name_of(str(named.result.path)): named for named in found}
 

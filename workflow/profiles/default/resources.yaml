@@ -24,6 +24,10 @@ snapshots: {threads: 4, mem_mb: 16000, runtime: 1440, gpu: 1}
 peer: {threads: 4, mem_mb: 32000, runtime: 480, gpu: 1}
 dgeb: {threads: 8, mem_mb: 16000, runtime: 120, gpu: 1}
 lineages: {threads: 4, mem_mb: 16000, gpu: 1}
+probe_data: {threads: 16, mem_mb: 16000, runtime: 480}
+probe: {threads: 4, mem_mb: 16000, runtime: 120, gpu: 1}
+leakage_probe: {mem_mb: 4000}
+leakage_perplexity: {threads: 4, mem_mb: 16000, gpu: 1}
 leakage_pfam: {mem_mb: 4000}
 leakage_proteins: {threads: 4, mem_mb: 8000, runtime: 240}
 leakage_label: {threads: 16, mem_mb: 16000, runtime: 480}

@@ -20,7 +20,7 @@ from sklearn.preprocessing import MultiLabelBinarizer, normalize
 from plmflow.benchmarks.correlation import pearson
 from plmflow.benchmarks.data import digest_of
 from plmflow.benchmarks.dgeb.tasks import TASKS, Kind, Task
-from plmflow.benchmarks.evaluation import outcomes_among
+from plmflow.benchmarks.journal import outcomes_among
 
 Matrix = NDArray[np.float32]
 Tables = Mapping[str, pa.Table]

@@ -13,8 +13,8 @@ from plmflow.benchmarks.benchmark import BenchmarkConfig
 from plmflow.benchmarks.data import BenchmarkData
 from plmflow.benchmarks.dgeb.metrics import score_task
 from plmflow.benchmarks.dgeb.tasks import SEQUENCE_COLUMNS, TASKS, Task
-from plmflow.benchmarks.evaluation import Journal
 from plmflow.benchmarks.inference import by_protein, embed_each, max_residues
+from plmflow.benchmarks.journal import Journal
 from plmflow.core.documents import Document
 from plmflow.models.architectures import ARCHITECTURES
 from plmflow.models.encoder import Encoder

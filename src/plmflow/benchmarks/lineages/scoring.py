@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from plmflow.benchmarks.data import BenchmarkData
-from plmflow.benchmarks.evaluation import Journal
 from plmflow.benchmarks.inference import device_of
+from plmflow.benchmarks.journal import Journal
 from plmflow.benchmarks.lineages import LineagesConfig
 from plmflow.benchmarks.lineages.data import PART, composition_of
 from plmflow.core.documents import Document

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from plmflow.benchmarks.correlation import spearman
-from plmflow.benchmarks.evaluation import Evaluation, outcomes_among
+from plmflow.benchmarks.evaluation import Evaluation
+from plmflow.benchmarks.journal import outcomes_among
 from plmflow.benchmarks.peer.tasks import NO_LABEL, TASKS, Task
 
 

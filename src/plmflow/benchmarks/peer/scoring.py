@@ -5,8 +5,8 @@ from functools import cache, partial
 from statistics import fmean, pstdev
 
 from plmflow.benchmarks.data import BenchmarkData, digest_of
-from plmflow.benchmarks.evaluation import Journal
 from plmflow.benchmarks.inference import max_residues
+from plmflow.benchmarks.journal import Journal
 from plmflow.benchmarks.peer import PeerConfig
 from plmflow.benchmarks.peer.metrics import count_residues, score_of
 from plmflow.benchmarks.peer.probe import FrozenSplit, Probe, Split

@@ -7,8 +7,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from plmflow.benchmarks.data import BenchmarkData
-from plmflow.benchmarks.evaluation import Journal
 from plmflow.benchmarks.inference import MaskedMarginals, max_residues
+from plmflow.benchmarks.journal import Journal
 from plmflow.benchmarks.mutants import substitutions_of
 from plmflow.benchmarks.proteingym import ProteinGymConfig
 from plmflow.benchmarks.proteingym.metrics import assay_metrics, summarise

@@ -13,6 +13,8 @@ snapshots: {runtime: 480, gpu: 1}
 peer: {mem_mb: 32000, runtime: 480, gpu: 1}
 dgeb: {mem_mb: 8000, gpu: 1}
 lineages: {gpu: 1}
+probe_data: {threads: 8}
+probe: {gpu: 1}
 embed: {gpu: 1}
 exposure_search: {threads: 8, mem_mb: 8000, runtime: 240}
 exposure_losses: {gpu: 1}

@@ -6,15 +6,18 @@ import numpy as np
 
 from plmflow.core.allocation import Allocation
 from plmflow.core.arrow import read_stored
+from plmflow.core.bootstrap import compare, interval
 from plmflow.core.documents import Document, write_document
 from plmflow.core.rng import key_of
 from plmflow.corpus.protein_set import ProteinSet
-from plmflow.leakage.config import LeakageStudy
-from plmflow.leakage.domains.sensitivity import HEADLINE, REPLICATES, compare, interval, resample
+from plmflow.leakage.config import REFERENCE, LeakageStudy
+from plmflow.leakage.domains.sensitivity import HEADLINE, REPLICATES, resample
 from plmflow.leakage.jobs.data import files_of, labels_of
-from plmflow.leakage.plan import HELD_OUT, Comparison, ConditionResult, Datasets, HomologCount, ScoreHead
+from plmflow.leakage.plan import HELD_OUT, Comparison, ConditionResult, Datasets, HomologCount, Mix, ScoreHead
 from plmflow.pipeline.study import provenance
 from plmflow.training.metrics import curves_of
+from plmflow.training.plan import Stable
+from plmflow.training.published import caveat_on
 from plmflow.training.run import read_manifest
 
 
@@ -30,7 +33,30 @@ def write_result(
             result = _datasets(job, study)
         case HomologCount():
             result = _homologs(job, study)
-    write_document(job.output, "result", {"simulated": study.config.simulated, **result})
+    write_document(job.output, "result", with_caveats(result, study))
+
+
+def with_caveats(result: Document, study: LeakageStudy) -> Document:
+    """Mark simulated data, and name the published weights behind a result's scores."""
+    config, scored = study.config.leakage, {result.get("condition"), *(pair["b"] for pair in result.get("pairs", []))}
+    published = [config.model.start_from] * bool(scored - {None, REFERENCE}) + [config.reference] * (
+        REFERENCE in scored
+    )
+    return {"simulated": study.config.simulated, **caveat_on(*published), **result}
+
+
+def pretraining_of(runs: list[Stable], corpus: Mix | None) -> tuple[Document, Document]:
+    """Describe a condition's pretraining, for its result and for the settings in that. A published model has none."""
+    result: Document = {
+        "runs": [str(run.folder()) for run in runs],
+        "curves": curves_of([run.folder() for run in runs]),
+    }
+    if not corpus:
+        return result, {}
+    result["corpus"] = {key: corpus.receipt()[key] for key in ("sequences", "leaked", "digest")}
+    result["corpus"] |= corpus.condition.model_dump()
+    result |= {"base": base.identity()} if (base := runs[0].initial) else {}
+    return result, {"model": runs[0].phase.model.shape(), "training": runs[0].phase.task_settings()}
 
 
 def _condition(job: ConditionResult, study: LeakageStudy) -> Document:
@@ -43,15 +69,9 @@ def _condition(job: ConditionResult, study: LeakageStudy) -> Document:
     }
     settings = {"head": head["settings"], "validation_seed": study.config.validation.seed, "precision": "fp32"}
     result = {"condition": job.label, "steps": job.score.head.step, **_outcome(job.score), "headline": HEADLINE}
-    result["runs"] = [str(run.folder()) for run in job.runs]
-    result["curves"] = curves_of([run.folder() for run in job.runs])
-    if job.corpus:
-        receipt, phase = job.corpus.receipt(), job.runs[0].phase
-        result["corpus"] = {key: receipt[key] for key in ("sequences", "leaked", "digest")}
-        result["corpus"] |= job.corpus.condition.model_dump()
-        settings |= {"model": phase.model.shape(), "training": phase.task_settings()}
-        result |= {"base": base.identity()} if (base := job.runs[0].initial) else {}
-    else:
+    pretraining, its_settings = pretraining_of(job.runs, job.corpus)
+    result, settings = result | pretraining, settings | its_settings
+    if not job.corpus:
         inputs["reference"] = study.config.leakage.reference
     if job.checkpoints:
         result["checkpoints"] = [{"step": score.head.step, **_outcome(score)} for score in job.checkpoints]
