@@ -66,7 +66,7 @@ intersections:
   years: [2011, 2012, 2013, 2014, 2015, 2016]
   large_pair: [2014, 2016]
 
-# The leakage paper's split: results/splits/pfamseq/report.json. It costs tens of thousands of core-hours.
+# The leakage paper's split: results/splits/pfamseq/report.json. It costs about 11,000 core-hours.
 splits:
   pfamseq:
     source: https://ftp.ebi.ac.uk/pub/databases/Pfam/releases/Pfam37.2/pfamseq.gz

@@ -19,7 +19,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyopal
-from splits import RESIDUES, SEQUENCES, read, run, stock_hits, write
 
 from plmflow.core.allocation import Allocation
 from plmflow.homology.cascade import Cascade
@@ -34,6 +33,7 @@ from plmflow.splits.filter import filter_shards
 from plmflow.splits.split import Collection, Split
 
 from measure import cpu_seconds, print_table, read_proteins
+from splits import RESIDUES, SEQUENCES, read, run, stock_hits, write
 
 ONE = Allocation(memory_mb=4000)
 HELD_IN_PFAMSEQ = 114_000

@@ -88,6 +88,14 @@ def test_a_giant_component_loses_only_the_fusions_that_hold_it_together(workdir,
     assert "65 rows: 63 kept, 2 removed" in err
 
 
+def test_a_giant_is_cut_further_if_its_labels_would_fill_a_fold(workdir, capfd):
+    rows = [[name, text, "ab"[int(name[1:]) > 5], ""] for name, text, *_ in families([6] * 6 + [1] * 48)]
+    rows += [["fusion", protein(index) + protein(index + 1), "a", ""] for index in range(5)]
+    (_, *out), report, _ = split(capfd, write(rows), "--folds", 3, "--stratify", "label", *QUICK)
+    assert [row[0] for row in out if not row[-1]] == ["fusion"] * 2
+    assert [of["labels"]["classes"] for of in report["sets"].values()] == [{"a": 13, "b": 16}] * 3
+
+
 def fewest_removed(edges, count, share):
     for removed in range(count):
         for kept in combinations(range(count), count - removed):

@@ -14,8 +14,8 @@ from support.workdir import Workdir, current_plan, plmflow
 PAGES = [*sorted(CHECKOUT.glob("*.md")), CHECKOUT / "config/README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 
 
-def commands(program):
-    for page in PAGES:
+def commands(program, pages=PAGES):
+    for page in pages:
         for block in re.findall(r"```sh\n(.*?)```", page.read_text().replace("\\\n", ""), re.DOTALL):
             for line in re.findall(rf"(?:^|&& ){program}\b(.*)", block, re.MULTILINE):
                 words = shlex.split(line, comments=True)
@@ -34,7 +34,9 @@ def test_every_target_is_planned_at_the_papers_scale(workdir, capfd):
     workdir.add_release("2025", release="2025_03")
     workdir.configure(methods={"newest": {"like": "continual"}, "replay_heavy": {"like": "replay"}})
     workdir.configure(experiments={"muon": {"training": {"optimizer": "muon"}}})
-    words = [word.replace("YEAR", "2024") for words in commands("snakemake") for word in words]
+    # This page has a history of its own, on which test_real_history.py runs it.
+    pages = [page for page in PAGES if page.name != "own-task.md"]
+    words = [word.replace("YEAR", "2024") for words in commands("snakemake", pages) for word in words]
     targets = {word for word in words if word.startswith("results/")}
     assert "results/figures/copep/fig2.pdf" in targets
     assert len(jobs_named(current_plan(), sorted(targets))) == len(targets)

@@ -36,7 +36,8 @@ _ASSUMPTIONS = [
 # These costs are in CPU-seconds.
 _START, _START_WITH_TORCH, _START_OF_MMSEQS = 0.9, 4.0, 3.0
 _INGEST, _SUMMARY, _CORPUS = 10.5e-6, 1.2e-6, 6.5e-6
-_SEARCH_A_RESIDUE_AND_QUERY, _SPLIT_A_RESIDUE_PAIR = 1.33e-9, 1 / 6e9
+_SEARCH_A_RESIDUE_AND_QUERY = 1.33e-9
+_SPLIT_A_RESIDUE, _SPLIT_A_RESIDUE_PAIR = 2.09e-5, 2.59e-11
 _TABLE_A_RESIDUE_PAIR = 1 / 3e9
 _CLUSTER_A_SEQUENCE, _TWO_PASSES = 3e-4, 2
 _START_OF_UMAP, _UMAP_A_POINT = 40.0, 2e-3
@@ -44,6 +45,7 @@ _LABEL_A_RESIDUE_AND_PROFILE = 2.4e-8
 # The cost grows by this factor for each step of MMseqs2's -s above 4.
 _SLOWER_A_SENSITIVITY = 2.75
 _DOWNLOAD_BYTES_A_SECOND = 100e6
+_PFAMSEQ_LENGTH = 400
 # These are the operations a second on one core, for a model that is at least so wide.
 _CPU_FLOPS, _FULL_SPEED_WIDTH = 63e9, 320
 # These were measured on an H200. Training depends on the model's width, and scoring on its precision.
@@ -144,8 +146,7 @@ class Costs:
                 work = self._residues(job.proteins) * sizes.pfam_families(job.pfam)
                 return Cost(cpu_seconds=_LABEL_A_RESIDUE_AND_PROFILE * work / job.count)
             case FindHomologs() if job.proteins:
-                pairs = self._residues(job.test) * self._residues(job.proteins)
-                return Cost(cpu_seconds=_SPLIT_A_RESIDUE_PAIR * pairs / job.count)
+                return self._filtering(self._residues(job.proteins) / job.count, self._residues(job.test))
             case TrainHead():
                 return self._head(job)
             case Maps():
@@ -154,12 +155,17 @@ class Costs:
                 return Cost(cpu_seconds=_START_OF_UMAP + _UMAP_A_POINT * points)
             case Filter():
                 config = job.choice.config
+                self._assume(f"A split's proteins have {_PFAMSEQ_LENGTH} residues, as Pfamseq's do.")
                 records = sizes.records_in(job.choice.downloads[0])
                 held = as_count(config.valid, records) + as_count(config.test, records)
-                return Cost(cpu_seconds=_SPLIT_A_RESIDUE_PAIR * held * records * MEAN_LENGTH**2 / config.jobs)
+                return self._filtering(records * _PFAMSEQ_LENGTH / config.jobs, held * _PFAMSEQ_LENGTH)
         if job.cpu_seconds is None:
             self._uncosted[job.rule] = None
         return Cost(cpu_seconds=job.cpu_seconds or 0)
+
+    def _filtering(self, residues: float, held_residues: float) -> Cost:
+        self._assume("A split removes 70% of its input. If it removed none, it would cost about 3 times as much.")
+        return Cost(cpu_seconds=residues * (_SPLIT_A_RESIDUE + _SPLIT_A_RESIDUE_PAIR * held_residues))
 
     def _corpus(self, job: BuildCorpus) -> Cost:
         rows, is_chosen = self._sizes.of_set(job.layer, job.set_name), job.data.filters() or job.clusters

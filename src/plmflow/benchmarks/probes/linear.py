@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from plmflow.benchmarks.probes.data import VALID, trains_for
 from plmflow.benchmarks.probes.metrics import independent_units
@@ -57,5 +58,6 @@ def _losses(
 def _fit(features: Floats, labels: Floats, penalty: float, are_classes: bool) -> LogisticRegression | Ridge:
     model = LogisticRegression(C=1 / penalty, max_iter=_MOST_STEPS) if are_classes else Ridge(alpha=penalty)
     # Only the weakest penalties converge so slowly, and those lose on the validation rows.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    # Left to itself, BLAS would use cores that the job was not given.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1):
         return model.fit(features, labels)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, connected_components, maximum_flow
 from scipy.sparse.linalg import eigsh
+from threadpoolctl import threadpool_limits
 
 from plmflow.core.arrow import Indices
 from plmflow.core.rng import random_fractions
@@ -57,10 +58,12 @@ def _to_remove(graph: sparse.csr_array, weights: Indices, room: float, limit: fl
 def _fiedler_order(graph: sparse.csr_array) -> Indices:
     count, scale = graph.shape[0], 1 / np.sqrt(np.diff(graph.indptr))
     walk = sparse.diags_array(scale) @ graph @ sparse.diags_array(scale)
-    if count <= _MOST_FOR_DENSE:
-        vector = np.linalg.eigh(walk.toarray())[1][:, -2]
-    else:
-        vector = eigsh(walk, 2, which="LA", v0=random_fractions(0, np.arange(count)), tol=1e-8)[1][:, 0]
+    # BLAS would start a thread for each of the machine's cores, and they only wait for one another.
+    with threadpool_limits(1):
+        if count <= _MOST_FOR_DENSE:
+            vector = np.linalg.eigh(walk.toarray())[1][:, -2]
+        else:
+            vector = eigsh(walk, 2, which="LA", v0=random_fractions(0, np.arange(count)), tol=1e-8)[1][:, 0]
     # Its sign and its last digits depend on the machine.
     places = np.round(vector * scale, 7)
     return np.argsort(places * np.sign(places[np.abs(places).argmax()]), kind="stable")

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 MAX_LINKS = 10_000_000
 # A set may be this much over or under its size before rows are removed to even it out.
 SLACK = 0.1
+_FURTHER_CUTS, _EVEN_ENOUGH, _MOST_REMOVED_FOR_BALANCE = (0.8, 0.6, 0.45, 0.3), 0.015, 0.03
 _LEAST_KEPT = 0.5
 _SAMPLE, _LEAST_KEPT_OF_A_SAMPLE = 150, 0.25
 _QUANTILES, _MOST_STRATA = 10, 100
@@ -74,15 +75,39 @@ class Divider:
         if len(sequences) > 4 * _SAMPLE:
             self._try_a_sample(sequences)
         graph = self._graph_of(sequences)
-        pieces = pieces_within(graph, weights, self._largest_share)
-        sets, kept = np.full(len(sequences), -1), np.flatnonzero(pieces[nodes] >= 0)
-        counts = np.zeros((pieces.max() + 1, strata.max() + 1), np.int64)
-        np.add.at(counts, (pieces[nodes[kept]], strata[kept]), 1)
-        sets[pieces >= 0] = deal(counts, self.shares, key_of("deal", self.seed))[pieces[pieces >= 0]]
-        self._put_back(graph, weights, sets)
+        sets = self._even_sets(graph, nodes, strata)
         if weights[sets >= 0].sum() < _LEAST_KEPT * len(rows) or len(set(sets) - {-1}) < len(self.shares):
             raise self._refusal(sequences, graph, weights, "its")
         return Division(sequences, nodes, graph, sets)
+
+    def _even_sets(self, graph: sparse.csr_array, nodes: Indices, strata: Indices) -> Indices:
+        """A giant that is cut only until it fits decides its set's labels alone, so a cheap further cut is made."""
+        best = self._sets(graph, nodes, strata, self._largest_share)
+        most_removed = np.mean(best[nodes] < 0) + _MOST_REMOVED_FOR_BALANCE
+        for factor in _FURTHER_CUTS if (best < 0).any() else ():
+            if (imbalance := self._imbalance(best[nodes], strata)) <= _EVEN_ENOUGH:
+                break
+            sets = self._sets(graph, nodes, strata, factor * self._largest_share)
+            if np.mean(sets[nodes] < 0) > most_removed:
+                break
+            best = sets if self._imbalance(sets[nodes], strata) < imbalance else best
+        return best
+
+    def _sets(self, graph: sparse.csr_array, nodes: Indices, strata: Indices, largest_share: float) -> Indices:
+        pieces = pieces_within(graph, np.bincount(nodes), largest_share)
+        sets, kept = np.full(len(pieces), -1), np.flatnonzero(pieces[nodes] >= 0)
+        counts = np.zeros((pieces.max() + 1, strata.max() + 1), np.int64)
+        np.add.at(counts, (pieces[nodes[kept]], strata[kept]), 1)
+        sets[pieces >= 0] = deal(counts, self.shares, key_of("deal", self.seed))[pieces[pieces >= 0]]
+        self._put_back(graph, np.bincount(nodes), sets)
+        return sets
+
+    def _imbalance(self, sets: Indices, strata: Indices) -> float:
+        """Return the most by which a kind's share of any set differs from its share of all the rows that are kept."""
+        counts = np.zeros((len(self.shares), strata.max() + 1))
+        np.add.at(counts, (sets[sets >= 0], strata[sets >= 0]), 1)
+        shares = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
+        return float(np.abs(shares - counts.sum(axis=0) / counts.sum()).max())
 
     @property
     def _largest_share(self) -> float:
