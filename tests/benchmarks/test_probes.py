@@ -111,7 +111,10 @@ def test_intervals_cover_the_truth_although_relatives_are_right_or_wrong_togethe
     rng, families, covered = np.random.default_rng(0), np.arange(600) // 10, 0
     for _ in range(100):
         hits = (rng.random(60) < 0.7)[families].astype(float)
-        columns = dict.fromkeys(("model", "composition", "nearest_homolog"), hits) | {"family": families}
+        columns = dict.fromkeys(("model", "composition", "nearest_homolog"), hits) | {
+            "family": families,
+            "has_homolog": hits * 0,
+        }
         low, high = Outcomes(pa.table(columns | dict.fromkeys(("label", "fold"), [1] * 600)), "accuracy").summary()[
             "interval"
         ]
@@ -119,11 +122,26 @@ def test_intervals_cover_the_truth_although_relatives_are_right_or_wrong_togethe
     assert 86 <= covered < 100
 
 
+def test_a_few_held_out_families_give_no_interval_and_one_proteins_mutants_give_that_of_the_rows(embeddings, capfd):
+    texts, labels = [mutate(protein(row // 20), 2, row) for row in range(80)], ["TRUE", "FALSE", "FALSE", "NA"] * 20
+    tables = [
+        write(f"{name}.csv", sequence=texts, label=labels, fold=folds)
+        for name, folds in (("families", np.arange(80) // 40), ("mutants", np.arange(80) % 3 - 1))
+    ]
+    families, mutants = probed(capfd, *tables).values()
+    assert (families["units"], families["interval"], families["baselines"]["composition"]["gain"]["p_value"]) == (
+        4,
+        None,
+        None,
+    )
+    assert (mutants["units"], mutants["examples"], mutants["classes"]) == (40, 40, ["FALSE", "TRUE"])
+
+
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
         ({"solubility": SIGNS}, "it is not clear which of sequence, solubility holds the labels"),
-        ({"label": [*CHARGES[1:], ">100"]}, "row 241: label '>100' is not a number"),
+        ({"label": [*[1, 2, 4] * 79, 8, 8, ">100"]}, "row 241: label '>100' is not a number"),
         ({"label": ["a"] * 240}, "240 labelled rows have 1 different labels"),
         ({"label": SIGNS, "split": ["tset", *SETS[1:]]}, "row 2: split is 'tset'"),
         ({"label": SIGNS, "split": ["train"] * 240}, "none of its labelled rows is for testing"),

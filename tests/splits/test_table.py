@@ -139,6 +139,16 @@ def test_a_table_is_thinned_only_on_request_and_then_says_so(workdir, capfd):
     assert "60 rows: 30 kept, 0 removed to cut a family that was too large, 30 thinned out" in err
 
 
+def test_a_small_set_gets_a_whole_family_and_nothing_stays_of_an_earlier_split(workdir, capfd):
+    Path("out").mkdir()
+    for name in ("report.json", "train.fasta", "notes.txt"):
+        Path("out", name).touch()
+    _, report, err = split(capfd, write(families([15] * 8)), "--stratify", "label", *QUICK)
+    assert report["sizes"] == {"input": 120, "train": 90, "valid": 15, "test": 15, "removed": 0}
+    assert "cannot give test the 5% of the rows" in err and "the labels are uneven" in err
+    assert {path.name for path in Path("out").iterdir()} == {"report.json", "split.csv", "notes.txt"}
+
+
 def test_the_split_does_not_depend_on_how_the_table_was_saved_or_ordered(workdir, capfd):
     rows, flags = families([3] * 6 + [1] * 12), ("--folds", 3, "--stratify", "label", *QUICK)
     expected = sorted(split(capfd, write(rows), *flags)[0])
@@ -178,7 +188,7 @@ def test_what_cannot_be_split_is_explained(workdir, capfd, rows, flags, message)
 
 
 def test_the_audit_takes_tables_and_an_identity(workdir, capfd):
-    write([["a", protein(0), "", ""], ["b", protein(1), "", ""]])
+    write([["a", protein(0), "E. coli"], ["", protein(1), ""]], ["name", "sequence", "taxon"])
     Path("other.fasta").write_text(fasta([("near", "M" + mutate(protein(1)[1:-1], 30) + "W")]))
     row, name, test, value = plmflow(capfd, "audit", "in.csv", "other.fasta", "--identity", 0.7, status=1).out.split()
     assert (row, name, test, float(value)) == ("row_3", "near", "identity", pytest.approx(0.75, abs=0.03))

@@ -121,10 +121,12 @@ def _result(arguments: Namespace, work: Path) -> Document:
 
 def _in_words(block: Document) -> str:
     def shown(of: Document) -> str:
-        return "undefined" if of["score"] is None else "{:.3f} ({:.3f} to {:.3f})".format(of["score"], *of["interval"])
+        interval = " ({:.3f} to {:.3f})".format(*of["interval"]) if of["interval"] else ""
+        return "undefined" if of["score"] is None else f"{of['score']:.3f}{interval}"
 
     baselines = (f"{name.replace('_', ' ')} {shown(of)}" for name, of in block["baselines"].items())
-    return f"{block['metric']} {shown(block)}; {'; '.join(baselines)}; chance {block['chance']:.3f}"
+    classes = f" over {len(block['classes'])} classes" if block["classes"] else ""
+    return f"{block['metric']}{classes} {shown(block)}; {'; '.join(baselines)}; chance {block['chance']:.3f}"
 
 
 def _read_benchmarks(arguments: Namespace, validation: list[pa.RecordBatch], root: Path) -> list[BenchmarkData]:

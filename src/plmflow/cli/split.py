@@ -14,6 +14,7 @@ from plmflow.core.checksums import checksum_of
 from plmflow.core.documents import Document, write_document
 from plmflow.core.errors import InputError
 from plmflow.core.locks import locked
+from plmflow.core.tables import inert
 from plmflow.homology.cascade import Cascade
 from plmflow.homology.searcher import require_program
 from plmflow.sources.expectations import Expectations
@@ -83,13 +84,15 @@ def _split_table(table: Table, settings: SplitSettings, own: TableSettings, argu
     if arguments.test_set:
         remedy = "List the rows that are homologs of those proteins with 'plmflow audit', or split a FASTA file."
         raise InputError("--test-set", "a table's own rows make all of its sets", remedy)
-    if own.folds and (arguments.valid or arguments.test):
-        raise InputError("--folds", "folds take the place of --valid and --test", "Give one or the other.")
+    if own.folds and (arguments.valid or arguments.test or arguments.test_identity):
+        raise InputError("--folds", "folds take the place of --valid and --test", "Leave out those sets' flags.")
     if settings.method != "components" or settings.test_clustering != "mmseqs":
         log.warning("--method and --test-clustering do not apply to a table")
     split = split_table(table, settings, own, allocation_from(arguments))
     if table.index_of(split.column) is not None:
         log.info("the table's own column '%s' is kept as 'input_%s'", split.column, split.column)
+    if formula := next((cell for row in table.rows for cell in row if inert(cell) != cell), None):
+        log.warning("a spreadsheet would run cells such as %r, so each is written with a ' before it", formula[:40])
     _clear(arguments.out)
     with replacing(arguments.out / _TABLE) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         write_rows(file, table.with_columns([split.column], ([cell] for cell in split.cells)), ",")
@@ -107,8 +110,10 @@ def _split_table(table: Table, settings: SplitSettings, own: TableSettings, argu
 
 
 def _clear(out: Path) -> None:
-    """Remove an earlier split's report first, so that it is never seen beside another split's files."""
-    (out / REPORT).unlink(missing_ok=True)
+    """Remove an earlier split, its report first, so that no file of it is ever taken for part of the new one."""
+    if (out / REPORT).exists():
+        for name in (REPORT, _TABLE, *FILE_NAMES):
+            (out / name).unlink(missing_ok=True)
 
 
 def _summarise(counts: str, report: Document, out: Path) -> None:

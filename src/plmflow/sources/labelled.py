@@ -65,24 +65,28 @@ class Table:
         """Read a column as labels. Left to itself, it takes text and a few whole numbers for classes."""
         cells = self.column(name)
         numbers = {cell: as_number(cell) for cell in dict.fromkeys(cells) if cell.casefold() not in _MISSING}
+        texts = [row for row, cell in enumerate(cells) if cell in numbers and numbers[cell] is None]
         distinct = {number for number in numbers.values() if number is not None}
-        is_numeric = bool(numbers) and None not in numbers.values()
-        are_many = len(distinct) > _MOST_NUMBERED_CLASSES
-        if kind == "numbers" or (kind == "auto" and (are_many or (is_numeric and any(n % 1 for n in distinct)))):
+        if kind == "auto" and 0 < 2 * len(texts) < sum(cell in numbers for cell in cells):
+            cause = f"{name} {cells[texts[0]][:40]!r} is not a number, although most of that column's cells are"
+            raise InputError(self.place_of(texts[0]), cause, "Correct or empty it, or give --labels classes.")
+        are_measured = not texts and (len(distinct) > _MOST_NUMBERED_CLASSES or any(number % 1 for number in distinct))
+        if kind == "numbers" or (kind == "auto" and are_measured):
             values = [
                 number_in(cell, name, self.place_of(row), self.delimiter) if cell in numbers else np.nan
                 for row, cell in enumerate(cells)
             ]
             return Labels(np.array(values), [])
-        # Among words, NA may be the name of a class.
-        names = (
-            {cell: f"{number:.15g}" for cell, number in numbers.items()} if is_numeric else {c: c for c in cells if c}
-        )
+        is_numeric = not texts
+        # Among words, "none" is often a class, and NA may be one if the user says that these are classes.
+        absent = {""} if kind == "classes" else _MISSING - {"none"}
+        words = {cell: cell for cell in cells if cell.casefold() not in absent}
+        names = {cell: f"{number:.15g}" for cell, number in numbers.items()} if is_numeric else words
         classes = sorted(set(names.values()), key=float if is_numeric else str)
         spellings = {own.casefold(): own for own in classes}
         for own in (own for own in classes if kind == "auto" and spellings[own.casefold()] != own):
             cause = f"{name} has both {own!r} and {spellings[own.casefold()]!r}, which may be one class or two"
-            raise InputError(self.place_of(cells.index(own)), cause, "Spell them alike, or rename one.")
+            raise InputError(self.place_of(cells.index(own)), cause, "Spell them alike, or give --labels classes.")
         places = {own: place for place, own in enumerate(classes)}
         return Labels(np.array([places[names[cell]] if cell in names else np.nan for cell in cells], float), classes)
 

@@ -66,7 +66,7 @@ class SourceReader:
 
         With `whole_headers`, a FASTA record's identifier is its whole header line. `columns` and `index` say how to
         read a table. With `with_clusters`, a source that names its records' clusters gives those columns too. With
-        `numbers_rows`, a table without identifiers has its rows named by their numbers, and not by their digests.
+        `numbers_rows`, a table's other columns are ignored, and a row with no identifier is named by its number.
         """
         self._with_clusters, columns = with_clusters, columns or Columns()
         self._index = RowIndex(index, columns.row) if index else None

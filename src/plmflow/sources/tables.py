@@ -119,7 +119,7 @@ class TableReader:
         def rows() -> Iterator[list[str]]:
             with _opened(path) as file:
                 for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
-                    for cells in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                    for cells in zip(*map(_cells_of, batch.columns), strict=True):
                         yield ["" if cell is None else str(cell).strip() for cell in cells]
 
         with _opened(path) as file:
@@ -133,7 +133,8 @@ class TableReader:
         return WholeRows(sheet.header, self._find(sheet.header, stream.place)["sequence"], rows, sheet.delimiter)
 
     def _sheet(self, stream: Stream) -> Sheet | None:
-        for name in [self._columns.sequence] if self._columns.sequence else _USUAL_NAMES["sequence"]:
+        # The usual names find the header even if the given one is mistyped, so that the error can list the columns.
+        for name in filter(None, (self._columns.sequence, *_USUAL_NAMES["sequence"])):
             with suppress(InputError):
                 return _sheet_of(stream, name)
         return None
@@ -160,8 +161,7 @@ class TableReader:
         for whole, numbers in batches:
             batch, positions = self._index.listed(whole, numbers, place) if self._index else (whole, numbers)
             if len(batch):
-                if self._numbers_rows and "identifier" not in found:
-                    batch = batch.append_column("identifier", pa.array([f"row_{number}" for number in positions]))
+                batch = _numbered(batch, positions, place) if self._numbers_rows else batch
                 yield _records(batch, positions, {name: found.get(name, name) for name in batch.schema.names}, place)
 
 
@@ -185,6 +185,20 @@ def _records(batch: pa.RecordBatch, positions: Sequence[int], found: dict[str, s
     for position, identifier, *rest in zip(positions, *cells, strict=True):
         collector.add(position, "_".join(identifier.split()), *rest)
     return collector.finish(0)
+
+
+def _cells_of(column: pa.Array) -> list[object]:
+    """Python would write bytes with a b before them, and a 32-bit number with digits that it never had."""
+    is_cast = pa.types.is_floating(column.type) or column.type in (pa.binary(), pa.large_binary())
+    return list((column.cast(pa.string()) if is_cast else column).to_pylist())
+
+
+def _numbered(batch: pa.RecordBatch, positions: Sequence[int], place: str) -> pa.RecordBatch:
+    """Keep only the sequences and their identifiers. A row that has none is named by its number."""
+    names = pa.array([f"row_{number}" for number in positions])
+    if "identifier" in batch.schema.names:
+        names = pc.coalesce(_as_text(batch["identifier"], "identifier", place), names)
+    return pa.record_batch({"identifier": names, "sequence": batch["sequence"]})
 
 
 def _digest_of(text: str) -> str:

@@ -17,7 +17,7 @@ from plmflow.core.arrow import Indices
 from plmflow.core.digest import digest_sequences
 from plmflow.core.documents import Document
 from plmflow.core.errors import InputError
-from plmflow.core.tables import as_number
+from plmflow.core.tables import as_number, column_key
 from plmflow.homology.config import HomologyConfig
 from plmflow.homology.identity import identities_of
 from plmflow.homology.nearest import nearest
@@ -42,14 +42,15 @@ _PLAINLY_RELATED = 0.6
 
 def read(source: Path, scratch: Path, config: ProbeConfig, allocation: Allocation) -> Contents:
     table = require_table(source, config.sequence_column)
-    labels = table.labels(config.label_column or _label_column(table), config.labels)
+    column = config.label_column or _label_column(table)
+    labels = table.labels(column, config.labels)
     has_label = ~np.isnan(labels.values)
     if len(np.unique(labels.values[has_label])) < 2 or len(labels.classes) > has_label.sum() / 2:
         cause = (
             f"its {has_label.sum():,} labelled rows have {len(np.unique(labels.values[has_label])):,} different labels"
         )
         raise InputError(source, cause, "Check that the column holds labels: a probe needs two or more, and not names.")
-    folds, division = _given_folds(table) or _own_folds(table, labels, config, allocation)
+    folds, division = _given_folds(table, column) or _own_folds(table, labels, config, allocation)
     left_out = {"no_label": int(np.sum(~has_label)), "in_no_set": int(np.sum(has_label & (folds == _UNUSED)))}
     if any(left_out.values()):
         log.warning("%s: %d rows have no label and %d are in no set, so they are left out", source, *left_out.values())
@@ -87,9 +88,10 @@ def _label_column(table: Table) -> str:
     return found[0]
 
 
-def _given_folds(table: Table) -> tuple[Indices, Document] | None:
+def _given_folds(table: Table, label_column: str) -> tuple[Indices, Document] | None:
     """Read the column `split` or `fold`. Of both, the later counts, since `plmflow split` adds its own at the end."""
-    present = sorted((index, name) for name in ("split", "fold") if (index := table.index_of(name)) is not None)
+    names = {"split", "fold"} - {column_key(label_column)}
+    present = sorted((index, name) for name in names if (index := table.index_of(name)) is not None)
     if not present:
         return None
     name = present[-1][1]
@@ -103,7 +105,8 @@ def _given_folds(table: Table) -> tuple[Indices, Document] | None:
         if not 2 <= len(order) <= _MOST_FOLDS:
             cause = f"the column 'fold' has {len(order):,} different whole numbers"
             raise InputError(table.place, cause, f"Number from 2 to {_MOST_FOLDS} folds, or rename the column.")
-        known = {cell: order.index(number) + 1 for cell, number in numbers.items()} | {"": _UNUSED}
+        # As in scikit-learn, the fold -1 is never tested.
+        known = {cell: TRAIN if of == -1 else order.index(of) + 1 for cell, of in numbers.items()} | {"": _UNUSED}
     for row in (row for row, cell in enumerate(cells) if cell not in known):
         remedy = f"Write {'a whole number' if name == 'fold' else 'train, valid or test'}, or nothing to leave it out."
         raise InputError(table.place_of(row), f"{name} is {cells[row][:40]!r}", remedy)
@@ -130,13 +133,13 @@ def _require_enough(source: Path, values: NDArray[np.float64], folds: Indices) -
 
 
 def _relatives(sequences: pa.Array, folds: Indices, allocation: Allocation) -> dict[str, NDArray[np.generic]]:
-    """Find each tested row's nearest neighbour in training, and the families within each fold."""
+    """Find each tested row's nearest neighbour in training, and every row's family."""
 
     def is_trained_on(pairs: Pairs) -> NDArray[np.bool_]:
         return (folds[pairs.queries] > 0) & trains_for(folds[pairs.targets], folds[pairs.queries])
 
     def is_earlier(pairs: Pairs) -> NDArray[np.bool_]:
-        return np.asarray((folds[pairs.queries] == folds[pairs.targets]) & (pairs.targets < pairs.queries))
+        return np.asarray(pairs.targets < pairs.queries)
 
     def are_homologs(pairs: Pairs) -> NDArray[np.bool_]:
         is_significant = p_values_of(sequences, sequences, pairs, allocation) * limits.db_size <= limits.evalue

@@ -12,7 +12,6 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from plmflow.benchmarks.probes.data import VALID, trains_for
-from plmflow.benchmarks.probes.metrics import independent_units
 from plmflow.core.arrow import Floats
 
 # This is ridge regression's alpha, or the inverse of logistic regression's C. The strongest comes first.
@@ -28,7 +27,8 @@ def predict(features: Floats, rows: pa.Table, are_classes: bool) -> tuple[Floats
         is_train, is_valid = trains_for(folds, fold), folds == VALID
         if not is_valid.any():
             # Relatives on both sides would favour a model that memorises.
-            is_valid[is_train] = independent_units(families[is_train]) % _ONE_IN == 0
+            units = np.unique(families[is_train], return_inverse=True)[1]
+            is_valid[is_train] = (units if units.max() >= 2 * _ONE_IN else np.arange(len(units))) % _ONE_IN == 0
         losses = list(_losses(features, labels, is_train & ~is_valid, is_valid, are_classes))
         penalties.append(PENALTIES[int(np.argmin(losses))])
         scaler = StandardScaler().fit(features[is_train])

@@ -17,18 +17,13 @@ from plmflow.core.rng import key_of
 OUTCOMES = "predictions"
 BASELINES = ("composition", "nearest_homolog")
 REPLICATES = 2000
-_FEWEST_FAMILIES = 20
-
-
-def independent_units(families: Indices) -> Indices:
-    """Number the rows' families from 0. With few families, as among one protein's mutants, each row is a unit."""
-    distinct, units = np.unique(families, return_inverse=True)
-    return units if len(distinct) >= _FEWEST_FAMILIES else np.arange(len(families))
+# Fewer units give no interval at all.
+_FEWEST_UNITS = 5
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """The tested rows, with the columns digest, label, fold, family, `model`, and one for each baseline."""
+    """The tested rows, with their labels, folds and families, and the predictions of `model` and of each baseline."""
 
     rows: pa.Table
     metric: str
@@ -48,30 +43,37 @@ class Outcomes:
             name: scores[row] | {"gain": difference(values[0] - values[row], replicates[row], replicates[0])}
             for row, name in enumerate(BASELINES, start=1)
         }
-        units = len(np.unique(independent_units(self.rows["family"].to_numpy())))
+        units = len(np.unique(self._units()))
         return scores[0] | {"examples": len(self.rows), "units": units, "baselines": baselines}
 
     def bootstrap(self, predictions: Sequence[Floats]) -> tuple[Floats, Floats]:
         """Return each predictor's score, and its scores on the same resamples of whole families. NaN is undefined."""
         if not len(self.rows):
             return np.full(len(predictions), np.nan), np.empty((len(predictions), 0))
-        units, folds = independent_units(self.rows["family"].to_numpy()), self.rows["fold"].to_numpy()
+        units, folds = self._units(), self.rows["fold"].to_numpy()
         every, rows = np.vstack([self.rows["label"].to_numpy(), *predictions]), np.arange(len(units))
         score = _accuracies if self.metric == "accuracy" else _correlations
+        if units.max() + 1 < _FEWEST_UNITS:
+            return score(every, folds), np.empty((len(predictions), 0))
         samples = (np.repeat(rows, counts[units]) for counts in draws(key_of("probe"), units.max() + 1, REPLICATES))
         return score(every, folds), np.transpose([score(every[:, sample], folds[sample]) for sample in samples])
+
+    def _units(self) -> Indices:
+        """Number what is resampled. Where a few families are in train too, as a protein's mutants are, that is rows."""
+        families, units = np.unique(self.rows["family"].to_numpy(), return_inverse=True)
+        are_variants = len(families) < _FEWEST_UNITS and 2 * self.rows["has_homolog"].to_numpy().sum() > len(units)
+        return np.arange(len(units)) if are_variants else units
 
 
 def estimate(value: float, replicates: Floats) -> Document:
     defined = replicates[~np.isnan(replicates)]
-    is_known = not np.isnan(value) and len(defined)
-    return {"score": float(value), "interval": interval(defined)} if is_known else {"score": None, "interval": None}
+    return {"score": None if np.isnan(value) else float(value), "interval": interval(defined) if len(defined) else None}
 
 
 def difference(value: float, a: Floats, b: Floats) -> Document:
     """Describe b less a, from their scores on the same resamples."""
-    if np.isnan(value) or not (is_defined := ~np.isnan(b - a)).any():
-        return {"difference": None, "interval": None, "p_value": None, "stars": ""}
+    if not (is_defined := ~np.isnan(b - a)).any():
+        return {"difference": None if np.isnan(value) else float(value), "interval": None, "p_value": None, "stars": ""}
     return {"difference": float(value), **compare(a[is_defined], b[is_defined])._asdict()}
 
 

@@ -1,5 +1,7 @@
 """Scoring a model on a probe."""
 
+import logging
+
 import numpy as np
 import pyarrow as pa
 
@@ -16,7 +18,9 @@ from plmflow.core.messages import Progress
 from plmflow.homology.smith_waterman import residue_counts
 from plmflow.models.encoder import Encoder
 
-_ROWS_AT_ONCE = 500
+log = logging.getLogger(__name__)
+
+_ROWS_AT_ONCE, _FEW_FAMILIES = 500, 20
 
 
 def score(model: Encoder, data: BenchmarkData, config: ProbeConfig, journal: Journal) -> Document:
@@ -37,9 +41,12 @@ def score(model: Encoder, data: BenchmarkData, config: ProbeConfig, journal: Jou
         "accuracy" if are_classes else "spearman",
         np.unique(tested["label"], return_counts=True)[1].max(),
     )
+    summary = Outcomes(tested, metric).summary()
+    if summary["units"] < _FEW_FAMILIES:
+        log.warning("the tested rows form only %d families, which is too few for a reliable interval", summary["units"])
     return {
         "metric": metric,
-        **Outcomes(tested, metric).summary(),
+        **summary,
         "chance": float(commonest / len(tested)) if are_classes else 0.0,
         "with_homolog_in_train": float(tested["has_homolog"].to_numpy().mean()),
         "penalties": penalties,

@@ -25,6 +25,10 @@ def deal(counts: Indices, shares: Floats, key: int) -> Indices:
         loads[sets[group]] += counts[group]
     movable = np.union1d(order[:_EXCHANGED], order[:: max(1, len(order) // _EXCHANGED)])
     sets[movable] = _exchanged(counts[movable], sets[movable], loads, weights)
+    # A small set is better too large than empty.
+    for empty in np.setdiff1d(np.arange(len(shares)), sets):
+        spare = np.flatnonzero(np.bincount(sets)[sets[order]] > 1)
+        sets[order[spare[-1:]]] = empty
     return sets
 
 

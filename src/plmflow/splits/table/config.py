@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from plmflow.core.settings import Deciding, Settings
+from plmflow.core.values import LabelKind
 
 Folds = Annotated[int, Field(ge=2, le=100)]
 Identity = Annotated[float, Field(gt=0, lt=1)]
@@ -20,3 +21,5 @@ class TableSettings(IdentitySetting):
     """Make this many folds of even size, in place of train, validation and test."""
     stratify: Deciding[str] = ""
     """The column whose classes, or whose quantiles if it has numbers, should be even in every set."""
+    labels: Deciding[LabelKind] = "auto"
+    """What that column holds: classes or numbers. auto takes text, and up to 20 whole numbers, for classes."""

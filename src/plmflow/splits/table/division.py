@@ -85,12 +85,12 @@ class Divider:
         best = self._sets(graph, nodes, strata, self._largest_share)
         most_removed = np.mean(best[nodes] < 0) + _MOST_REMOVED_FOR_BALANCE
         for factor in _FURTHER_CUTS if (best < 0).any() else ():
-            if (imbalance := self._imbalance(best[nodes], strata)) <= _EVEN_ENOUGH:
+            if (off := self.imbalance(best[nodes], strata)) <= _EVEN_ENOUGH:
                 break
             sets = self._sets(graph, nodes, strata, factor * self._largest_share)
             if np.mean(sets[nodes] < 0) > most_removed:
                 break
-            best = sets if self._imbalance(sets[nodes], strata) < imbalance else best
+            best = sets if self.imbalance(sets[nodes], strata) < off else best
         return best
 
     def _sets(self, graph: sparse.csr_array, nodes: Indices, strata: Indices, largest_share: float) -> Indices:
@@ -102,7 +102,7 @@ class Divider:
         self._put_back(graph, np.bincount(nodes), sets)
         return sets
 
-    def _imbalance(self, sets: Indices, strata: Indices) -> float:
+    def imbalance(self, sets: Indices, strata: Indices) -> float:
         """Return the most by which a kind's share of any set differs from its share of all the rows that are kept."""
         counts = np.zeros((len(self.shares), strata.max() + 1))
         np.add.at(counts, (sets[sets >= 0], strata[sets >= 0]), 1)
@@ -160,9 +160,10 @@ class Divider:
         cause = (
             f"it cannot be split into {len(self.shares)} sets without relatives across them: {whose} proteins form "
             f"{count:,} {'family' if count == 1 else 'families'}, and the largest has {sizes.max() / sizes.sum():.0%} "
-            f"of the rows, with a median identity of {alike:.0%}"
+            f"of the rows"
         )
-        if alike > 0.8 and sizes.max() > sizes.sum() / 2:
+        cause += f", with a median identity of {alike:.0%}" if len(members) > 1 else ""
+        if alike > 0.8 and sizes.max() > sizes.sum() / 2 and len(members) > 1:
             remedy = "Split them by position or by number of mutations, in a column 'split' of your own."
             return InputError(self.place, f"{cause}, so they are variants of one protein", remedy)
         remedy = "Ask for fewer sets, or keep only closer relatives together, as with an identity of 0.7."

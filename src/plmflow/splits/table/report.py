@@ -25,6 +25,8 @@ from plmflow.splits.table.division import SLACK, Divider, Division, strata_of
 
 log = logging.getLogger(__name__)
 
+_UNEVEN_LABELS = 0.05
+
 
 @dataclass(frozen=True)
 class TableSplit:
@@ -36,11 +38,12 @@ class TableSplit:
 
 def split_table(table: Table, settings: SplitSettings, own: TableSettings, allocation: Allocation) -> TableSplit:
     rows, shares = len(table.rows), _shares(len(table.rows), settings, own)
-    labels = table.labels(own.stratify) if own.stratify else None
+    labels = table.labels(own.stratify, own.labels) if own.stratify else None
     rule = identity_criterion(own.identity) if own.identity else criterion(settings.evalue, settings.db_size, rows)
     log.info("%s", rule)
     divider = Divider(settings, own.identity, np.array([*shares.values()]), settings.seed, allocation, table.place)
-    division = divider.divide(table.sequences, strata_of(labels) if labels else np.zeros(rows, np.int64))
+    strata = strata_of(labels) if labels else np.zeros(rows, np.int64)
+    division = divider.divide(table.sequences, strata)
     sets, components = division.sets[division.nodes], connected_components(division.graph, directed=False)[1]
     identities, removed = _nearest_identities(division, allocation), {"bridging": int(np.sum(sets < 0)), "thinned": 0}
     described = {}
@@ -62,6 +65,8 @@ def split_table(table: Table, settings: SplitSettings, own: TableSettings, alloc
             },
             **({"labels": _described(labels, sets == index)} if labels else {}),
         }
+    if labels and (off := divider.imbalance(sets, strata)) > _UNEVEN_LABELS:
+        log.warning("the labels are uneven: some set's share of one is %.0f points off. See the report", 100 * off)
     report = {
         "simulated": False,
         "criterion": rule,
