@@ -1,12 +1,14 @@
 """Seven real snapshots of Swiss-Prot's archaeal and viral proteins, built by the user's literal command on Slurm."""
 
 import json
+import re
 import subprocess
 
 import pyarrow.parquet as pq
 import pytest
+import yaml
 
-from support.data import fasta, read_pairs, shared
+from support.data import CHECKOUT, fasta, read_pairs, shared
 from support.workdir import Workdir
 
 pytestmark = pytest.mark.long
@@ -54,3 +56,36 @@ def test_stock_mmseqs_finds_no_relative_in_any_corpus_and_few_others_are_lost(st
     assert not relatives & trained_on
     assert trained_on == exported("--decontaminated")
     assert len(set(everything) - trained_on - relatives) < 10
+
+
+def test_the_manuals_page_on_a_task_of_ones_own_runs_as_it_is_written(study, tmp_path):
+    names = "oxidoreductase", "transferase", "hydrolase", "lyase", "isomerase", "ligase", "translocase"
+    rows = [
+        (*header.split()[:2], text)
+        for header, text in read_pairs(shared("history/sprot_2025-12.fasta.gz"), whole_headers=True)
+    ]
+    lines = [
+        f"{name},{text},{names[int(ec[0]) - 1]}\n" for name, ec, text in rows if ec[0].isdigit() and len(text) <= 250
+    ]
+    (tmp_path / "enzymes.csv").write_text("".join(["accession,sequence,label\n", *lines]))
+    (tmp_path / "history").symlink_to(shared("history"))
+    here, outputs = Workdir(tmp_path), []
+    for kind, block in re.findall(r"```(sh|yaml)\n(.*?)```", (CHECKOUT / "docs/own-task.md").read_text(), re.DOTALL):
+        if kind == "yaml":
+            here.configure(**yaml.safe_load(block))
+        elif block.startswith("plmflow init study"):
+            # The fixture has run this very command, and has trained most of the models.
+            here = study.copy(tmp_path / "study", symlinks=True)
+        else:
+            outputs.append(here.run("bash", "-ec", block).output)
+    assert "639 rows: 639 kept" in outputs[0]
+    assert len(re.findall(r"^20../replay\t[0-9.]+\t0\.[0-9]+$", outputs[1], re.MULTILINE)) == 7
+    probe = here.json("results/copep/2025/replay.json")["probes"]["enzymes"]
+    assert probe["with_homolog_in_train"] == 0 and probe["score"] > probe["chance"] == 239 / 639
+    first = {text for _, text in read_pairs(shared("history/sprot_2014-04.fasta.gz"))}
+    strata = here.json("results/exposure/scores/2014/replay.json")["test_sets"]["enzymes"]["strata"]
+    # Decontamination keeps a few of them out of training.
+    assert 0.9 < strata["exact"]["examples"] / sum(line.split(",")[1] in first for line in lines) <= 1
+    clean, leaky = (here.json(f"results/leakage/{name}.json")["perplexity"] for name in ("clean", "leaky10x"))
+    assert leaky["test"] / clean["test"] < leaky["valid"] / clean["valid"]
+    assert len(here.json("results/leakage/comparison.json")["pairs"]) == 3

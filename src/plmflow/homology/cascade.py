@@ -1,5 +1,6 @@
 """Homology between two sets of sequences, by several programs in turn and in both directions."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,8 @@ from plmflow.homology.searcher import Pairs, Searcher, require_program
 from plmflow.homology.smith_waterman import SmithWaterman, score_all, score_pairs
 from plmflow.homology.windows import Windows
 
+log = logging.getLogger(__name__)
+
 # There is a row for each homologous pair. `score` is its plain Smith-Waterman score, where that was needed.
 LINKS = pa.schema(
     [
@@ -36,6 +39,9 @@ _NEAR_COPY_SHARE, _NEAR_COPY_SCORE = 0.8, 40
 # A program is asked only about pairs whose plain P-value is at most (E / database size) ** reach.
 # `perf/homology.py reach` checks that this hides nothing from them.
 REACH: dict[Stage, float] = {"phmmer": 0.3, "mmseqs": 0.55, "blastp": 0.55, "smith_waterman": 1.0}
+
+# So many pairs keep a program busy for about a minute.
+_MANY_PAIRS = 50_000
 
 Decisive = Callable[[Pairs], NDArray[np.bool_]]
 # These are some pairs of windows, their scores and their plain P-values.
@@ -164,6 +170,8 @@ class Cascade:
         for stage, is_reversed in _searches(stages):
             slack = queries.slack[pairs.queries] if is_reversed else targets.slack[pairs.targets]
             asked = pairs[is_open & (p_values <= self._edge(stage) * (slack if stage == "phmmer" else 1))]
+            if len(asked) > _MANY_PAIRS:
+                log.info("asking %s about %s pairs%s", stage, f"{len(asked):,}", ", the other way round" * is_reversed)
             if len(asked):
                 found = self._ask(stage, queries, targets, is_reversed, asked)
                 is_open &= ~np.isin(pairs.codes(), Pairs.of(found).codes())
