@@ -85,7 +85,7 @@ def test_a_giant_component_loses_only_the_fusions_that_hold_it_together(workdir,
         {"input": 65, "1": 21, "2": 21, "3": 21, "removed": 2},
         65,
     )
-    assert "65 rows: 63 kept, 2 removed" in err
+    assert "65 rows: 63 kept, 2 removed" in err and report["labels"] == {"classes": {"a": 25, "b": 30, "c": 10}}
 
 
 def test_a_giant_is_cut_further_if_its_labels_would_fill_a_fold(workdir, capfd):

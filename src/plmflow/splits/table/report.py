@@ -1,6 +1,7 @@
 """The whole of `plmflow split TABLE`: each row's set, and a report that accounts for every row."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,6 +45,9 @@ def split_table(table: Table, settings: SplitSettings, own: TableSettings, alloc
     divider = Divider(settings, own.identity, np.array([*shares.values()]), settings.seed, allocation, table.place)
     strata = strata_of(labels) if labels else np.zeros(rows, np.int64)
     division = divider.divide(table.sequences, strata)
+    with suppress(InputError):
+        # Labels that were not asked for are only described, so a fault in them stops nothing.
+        labels = labels or table.labels("label", own.labels)
     sets, components = division.sets[division.nodes], connected_components(division.graph, directed=False)[1]
     identities, removed = _nearest_identities(division, allocation), {"bridging": int(np.sum(sets < 0)), "thinned": 0}
     described = {}
@@ -65,7 +69,7 @@ def split_table(table: Table, settings: SplitSettings, own: TableSettings, alloc
             },
             **({"labels": _described(labels, sets == index)} if labels else {}),
         }
-    if labels and (off := divider.imbalance(sets, strata)) > _UNEVEN_LABELS:
+    if own.stratify and (off := divider.imbalance(sets, strata)) > _UNEVEN_LABELS:
         log.warning("the labels are uneven: some set's share of one is %.0f points off. See the report", 100 * off)
     report = {
         "simulated": False,
