@@ -8,6 +8,7 @@ from typing import Literal, get_args, get_origin
 import pytest
 import yaml
 
+from plmflow.benchmarks.probes import ProbeConfig
 from plmflow.core.settings import Effect, Settings
 from plmflow.models.config import ModelConfig
 from plmflow.study import Config, load_plan
@@ -25,7 +26,7 @@ BASE = {
     "training": {"steps": 40, "warmup_steps": 4, "decay_steps": 4},
     "methods": {"continual": None},
     "from_year": {"2": {}},
-    "benchmarks": {"enabled": ["lineages"]},
+    "benchmarks": {"enabled": ["lineages"], "probes": {"p": {"source": "d.csv"}}},
 }
 # Another valid value, where the field's type does not suggest one.
 OTHER = {
@@ -36,6 +37,7 @@ OTHER = {
     "mirrors": ["here"], "trackers": ["wandb"], "unlearn_mass_removals": ["2"], "compile": True, "cosine_steps": 3000,
     "zero_stage": 2, "against": ["1.fasta"], "taxa": [2], "exclude_taxa": [2], "balance": 0.5, "mix": {"d": 0.5},
     "max_ambiguous": 0.5, "frame_as_whole": True, "taxonomy": "config", "experiments": {"e": {"seeds": [1]}},
+    "probe": "p",
 }  # fmt: skip
 YEARLY = {"training": {"steps": 50}, "model": {"max_length": 99}, "data": {"min_length": 9}}
 # These act only beside another setting.
@@ -58,7 +60,7 @@ def fields_of(model, prefix=()):
         kind = field.annotation
         inner = get_args(kind)[1] if get_origin(kind) is dict else kind
         if isinstance(inner, type) and issubclass(inner, Settings):
-            example = {"datasets": "d", "splits": "s", "conditions": "c", "from_year": "2"}.get(name)
+            example = {"datasets": "d", "splits": "s", "conditions": "c", "from_year": "2", "probes": "p"}.get(name)
             yield from fields_of(inner, (*prefix, name, *filter(None, [example])))
         else:
             yield (*prefix, name), field
@@ -69,6 +71,8 @@ def other_value(name, field, value):
         return value * 0.5 or 0.5
     if get_origin(field.annotation) is Literal:
         return next(choice for choice in get_args(field.annotation) if choice != value)
+    if field is ProbeConfig.model_fields["identity"]:
+        return 0.3
     if name == "size":
         return "120M" if value == "350M" else "350M"
     if name in YEARLY and isinstance(value, dict):

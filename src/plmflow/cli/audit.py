@@ -45,8 +45,8 @@ def run(arguments: Namespace) -> None:
     with until_the_reader_stops():
         for a in blocks(arguments.a):
             for b in blocks(arguments.b):
-                write_rows(sys.stdout, matches := search(a, b))
-                found += len(matches)
+                found += len(matches := search(a, b))
+                write_rows(sys.stdout, matches)
     what = "matches over that identity" if identity else "significant matches"
     log.info("%s %s among %s pairs", f"{found:,}", what, f"{sizes[0] * sizes[1]:,}")
     if found:
