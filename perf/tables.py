@@ -23,8 +23,8 @@ from splits import run, stock_hits, write
 FOLDS, IDENTITY = 5, 0.3
 
 
-def rows_of(path: str, delimiter: str = ",") -> list[dict[str, str]]:
-    return list(csv.DictReader(Path(path).read_text().splitlines(), delimiter=delimiter))
+def rows_of(path: str) -> list[dict[str, str]]:
+    return list(csv.DictReader(Path(path).read_text().splitlines()))
 
 
 def write_table(name: str, **columns: list) -> None:

@@ -33,8 +33,8 @@ def read_data(job: ReadBenchmark, study: BenchmarkStudy, allocation: Allocation)
 
 def read_probe(job: ReadProbe, study: BenchmarkStudy, allocation: Allocation) -> None:
     def read() -> Path:
-        if Path(job.source).exists() and signature_of(job.source) != study.signatures[job.source]:
-            raise InputError(job.source, "it changed after this run was planned", "Run the same command again.")
+        if Path(job.source).exists():
+            _require_unchanged(job, study)
         config = study.config.benchmarks.probes[job.name]
         return read_benchmark(PROBE.name, Path(job.source), paths.BENCHMARKS, config, allocation).folder
 
@@ -49,13 +49,18 @@ def _read(job: ReadBenchmark, study: BenchmarkStudy) -> BenchmarkData:
     elif not source.is_dir():
         remedy = "Correct the path, which starts from the working directory, or leave it empty to download the data."
         raise InputError(source, f"there is no folder here, and it is benchmarks.{job.name}.source", remedy)
-    elif signature_of(job.source) != study.signatures[job.source]:
-        raise InputError(source, "it changed after this run was planned", "Run the same command again.")
+    else:
+        _require_unchanged(job, study)
     if not job.proteins:
         return read_benchmark(job.name, source, paths.BENCHMARKS)
     files = _validation_files(job.proteins.download, study)
     records = list(SourceReader(files, whole_headers=True))
     return read_benchmark(job.name, source, paths.BENCHMARKS, records, study.config.validation.seed)
+
+
+def _require_unchanged(job: ReadBenchmark, study: BenchmarkStudy) -> None:
+    if signature_of(job.source) != study.signatures[job.source]:
+        raise InputError(job.source, "it changed after this run was planned", "Run the same command again.")
 
 
 def _validation_files(job: Download, study: BenchmarkStudy) -> list[Path]:

@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> None:
         raise InputError("--test", "--test-set already gives the test set", "Give one of the two.")
     own, column = settings_from(arguments, TableSettings), arguments.sequence_column
     if table := (require_table if own.model_dump(exclude_defaults=True) else read_table)(arguments.fasta, column):
-        _split_table(table, settings, own, arguments)
+        _split_table(table, settings, own, allocation, arguments)
     else:
         _split_fasta(settings, allocation, arguments)
 
@@ -77,7 +77,9 @@ def _split_fasta(settings: SplitSettings, allocation: Allocation, arguments: Nam
         shutil.rmtree(work.parent)
 
 
-def _split_table(table: Table, settings: SplitSettings, own: TableSettings, arguments: Namespace) -> None:
+def _split_table(
+    table: Table, settings: SplitSettings, own: TableSettings, allocation: Allocation, arguments: Namespace
+) -> None:
     # SciPy is slow to import.
     from plmflow.splits.table.report import split_table
 
@@ -88,7 +90,7 @@ def _split_table(table: Table, settings: SplitSettings, own: TableSettings, argu
         raise InputError("--folds", "folds take the place of --valid and --test", "Leave out those sets' flags.")
     if settings.method != "components" or settings.test_clustering != "mmseqs":
         log.warning("--method and --test-clustering do not apply to a table")
-    split = split_table(table, settings, own, allocation_from(arguments))
+    split = split_table(table, settings, own, allocation)
     if table.index_of(split.column) is not None:
         log.info("the table's own column '%s' is kept as 'input_%s'", split.column, split.column)
     if formula := next((cell for row in table.rows for cell in row if inert(cell) != cell), None):

@@ -1,7 +1,7 @@
 """The inner loop of local alignment, with one sequence in each SIMD lane, compiled for the processor at hand.
 
 It is Gotoh's recurrence in Rognes's layout. Libraries take one query at a time, and so look up the lanes' scores anew
-for each. Here that table is made once and serves thousands of queries, which is about three times as fast.
+for each. Here that table is made once and serves thousands of queries.
 """
 
 import ctypes

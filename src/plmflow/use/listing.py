@@ -126,4 +126,5 @@ def _scores(plan: Plan[Config], named: Named | None, jobs: Sequence[Model]) -> D
         result = read_document(named.result.path, "result")
         # The control's last checkpoint is not the one at the top of its result.
         scores["perplexity"] = result.get("checkpoints", [result])[-1]["perplexity"]["valid"]
-    return {name: round(value, 4) for name, value in scores.items() if name in columns_of(plan) and value is not None}
+    columns = columns_of(plan)
+    return {name: round(value, 4) for name, value in scores.items() if name in columns and value is not None}

@@ -45,10 +45,8 @@ def read(source: Path, scratch: Path, config: ProbeConfig, allocation: Allocatio
     column = config.label_column or _label_column(table)
     labels = table.labels(column, config.labels)
     has_label = ~np.isnan(labels.values)
-    if len(np.unique(labels.values[has_label])) < 2 or len(labels.classes) > has_label.sum() / 2:
-        cause = (
-            f"its {has_label.sum():,} labelled rows have {len(np.unique(labels.values[has_label])):,} different labels"
-        )
+    if (distinct := len(np.unique(labels.values[has_label]))) < 2 or len(labels.classes) > has_label.sum() / 2:
+        cause = f"its {has_label.sum():,} labelled rows have {distinct:,} different labels"
         raise InputError(source, cause, "Check that the column holds labels: a probe needs two or more, and not names.")
     folds, division = _given_folds(table, column) or _own_folds(table, labels, config, allocation)
     left_out = {"no_label": int(np.sum(~has_label)), "in_no_set": int(np.sum(has_label & (folds == _UNUSED)))}

@@ -18,6 +18,7 @@ from plmflow.core.rng import random_fractions
 
 # These shares of the line's two ends are tried as the parts to be separated.
 _ENDS = (0.02, 0.1, 0.3, 0.45)
+_MOST_REMOVED_A_ROW_GAINED = 0.5
 _MOST_FOR_DENSE = 500
 
 
@@ -37,22 +38,27 @@ def pieces_within(graph: sparse.csr_array, weights: Indices, largest_share: floa
 
 
 def _to_remove(graph: sparse.csr_array, weights: Indices, room: float, limit: float) -> NDArray[np.bool_]:
-    """Choose the cut that shrinks the largest piece most for each row that it removes, or else trim the graph."""
-    line, total, best = _fiedler_order(graph), weights.sum(), (0.5, np.empty(0, bool))
+    """Cut the graph if that is cheap, or else trim it. No cut parts a graph in which every pair is linked."""
     is_complete = graph.nnz == len(weights) * (len(weights) - 1)
-    for first, last in [] if is_complete else product(_ENDS, _ENDS):
+    if not is_complete and (is_cut := _best_cut(graph, weights, limit)) is not None:
+        return is_cut
+    # The best-linked go first, since the rest may then fall apart.
+    order = np.argsort(-np.diff(graph.indptr), kind="stable")
+    count = np.searchsorted(np.cumsum(weights[order]), (weights.sum() - room) / (1 if is_complete else 2))
+    return np.isin(np.arange(len(weights)), order[: np.clip(count, 1, len(weights) - 1)])
+
+
+def _best_cut(graph: sparse.csr_array, weights: Indices, limit: float) -> NDArray[np.bool_] | None:
+    """Find the cut that shrinks the largest piece most for each row that it removes, if any is cheap enough."""
+    line, best, least_cost = _fiedler_order(graph), None, _MOST_REMOVED_A_ROW_GAINED
+    for first, last in product(_ENDS, _ENDS):
         ends = line[: int(np.ceil(first * len(line)))], line[-int(np.ceil(last * len(line))) :]
         is_cut = _lightest_cut(graph, weights, *ends)
         rest = connected_components(graph[~is_cut][:, ~is_cut], directed=False)[1]
-        gain = total - max(limit, np.bincount(rest, weights[~is_cut], 1).max())
-        if weights[is_cut].sum() < best[0] * gain:
-            best = weights[is_cut].sum() / gain, is_cut
-    if len(best[1]):
-        return best[1]
-    # The best-linked go first, since the rest may then fall apart.
-    order = np.argsort(-np.diff(graph.indptr), kind="stable")
-    count = np.searchsorted(np.cumsum(weights[order]), (total - room) / (1 if is_complete else 2))
-    return np.isin(np.arange(len(weights)), order[: np.clip(count, 1, len(weights) - 1)])
+        gain = weights.sum() - max(limit, np.bincount(rest, weights[~is_cut], 1).max())
+        if weights[is_cut].sum() < least_cost * gain:
+            best, least_cost = is_cut, weights[is_cut].sum() / gain
+    return best
 
 
 def _fiedler_order(graph: sparse.csr_array) -> Indices:
