@@ -143,6 +143,9 @@ def test_a_small_set_gets_a_whole_family_and_nothing_stays_of_an_earlier_split(w
     Path("out").mkdir()
     for name in ("report.json", "train.fasta", "notes.txt"):
         Path("out", name).touch()
+    # Only after this first split is the report ours, and with it the files that a split could have left.
+    split(capfd, write(families([15] * 8)), *QUICK)
+    assert Path("out/train.fasta").exists()
     _, report, err = split(capfd, write(families([15] * 8)), "--stratify", "label", *QUICK)
     assert report["sizes"] == {"input": 120, "train": 90, "valid": 15, "test": 15, "removed": 0}
     assert "cannot give test the 5% of the rows" in err and "the labels are uneven" in err

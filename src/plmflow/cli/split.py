@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from plmflow.cli.flags import allocation_from, settings_from
@@ -11,7 +12,7 @@ from plmflow.cli.tables import write_rows
 from plmflow.core.allocation import Allocation
 from plmflow.core.atomic import replacing
 from plmflow.core.checksums import checksum_of
-from plmflow.core.documents import Document, write_document
+from plmflow.core.documents import Document, read_document, write_document
 from plmflow.core.errors import InputError
 from plmflow.core.locks import locked
 from plmflow.core.tables import inert
@@ -113,9 +114,12 @@ def _split_table(
 
 def _clear(out: Path) -> None:
     """Remove an earlier split, its report first, so that no file of it is ever taken for part of the new one."""
-    if (out / REPORT).exists():
+    # Without a report of ours, files with these names are the user's own.
+    with suppress(InputError):
+        read_document(out / REPORT, "result")
         for name in (REPORT, _TABLE, *FILE_NAMES):
             (out / name).unlink(missing_ok=True)
+    (out / REPORT).unlink(missing_ok=True)
 
 
 def _summarise(counts: str, report: Document, out: Path) -> None:
