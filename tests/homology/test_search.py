@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -12,6 +13,7 @@ from plmflow.corpus.decontamination import list_contaminated
 from plmflow.corpus.validation_set import distinct_sequences
 from plmflow.homology.hit_store import hit_files, search_once
 from plmflow.homology.mmseqs import Mmseqs
+from plmflow.homology.searcher import Pairs
 from plmflow.ledger.database import connect
 
 from support.data import mutate, protein
@@ -72,6 +74,14 @@ pytestmark = pytest.mark.xdist_group("search")
 
 def test_every_planted_relative_goes_and_nothing_else(hits):
     assert kept(hits) == CLEAN
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_pair_in_which_nothing_aligns_is_no_hit():
+    queries, targets = pa.array([P, "A" * 60, "X" * 50]), pa.array([P, "X" * 50, Q])
+    every_pair = Pairs(*np.divmod(np.arange(9), 3))
+    found = pa.Table.from_batches(SEARCHER.search(queries, targets, Allocation(), every_pair))
+    assert found.select(["query", "target", "identity"]).to_pylist() == [{"query": 0, "target": 0, "identity": 1}]
 
 
 def test_a_coverage_threshold_spares_partial_matches(hits):

@@ -149,6 +149,8 @@ def read_hits(table: Path, query_count: int, target_count: int, evalue_scale: fl
             column = {name: rows[name].to_numpy() for name in _COLUMNS}
             if column["query"].max() >= query_count or column["target"].max() >= target_count:
                 raise ValueError("a sequence that it was not given")
+            # Where nothing aligns, as with a run of one letter, MMseqs2 reports whatever E-value its memory holds.
+            column = {name: values[column["columns"] > 0] for name, values in column.items()}
             measures = [
                 column["evalue"] * evalue_scale,
                 column["same"] / column["columns"],
