@@ -23,6 +23,8 @@ os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.envir
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1"
 
+LONGEST_GROUPS = ("slurm", "demo", "small study")
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -35,7 +37,7 @@ def pytest_collection_modifyitems(items):
 
     def turn(item):
         group = next((mark.args[0] for mark in item.iter_markers("xdist_group")), None)
-        return group != "slurm", group != "demo", not item.get_closest_marker("long"), group is None
+        return (*(group != name for name in LONGEST_GROUPS), not item.get_closest_marker("long"), group is None)
 
     items.sort(key=turn)
 

@@ -8,6 +8,9 @@ from plmflow.leakage.domains import lattice
 from plmflow.leakage.domains.decoder import MOST_FAMILIES, candidate_families, decode, segments_of
 from plmflow.leakage.domains.transitions import Domain, Family, Transitions, classes_of, count_steps, paint
 
+# Otherwise each worker would compile the decoder.
+pytestmark = pytest.mark.xdist_group("decoder")
+
 
 def transitions_of(lengths, proteins=()):
     steps = Counter()
