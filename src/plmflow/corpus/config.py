@@ -76,7 +76,7 @@ class DataConfig(Settings):
 
 class DecontaminationConfig(Settings):
     against: Deciding[Names] = ()
-    """More proteins whose relatives are left out: benchmarks, names under `exposure.test_sets`, or files."""
+    """More proteins whose relatives are left out: benchmarks, probes, names under `exposure.test_sets`, or files."""
     identity: Deciding[Fraction] = 0.9
     """Sequences that align to a validation protein at this identity or more are left out of every corpus."""
     coverage: Deciding[Fraction] = 0.0
