@@ -73,6 +73,7 @@ def test_a_probe_equals_scikit_learn_on_the_embeddings_of_transformers(embedding
         assert block["chance"] < block["interval"][0] < block["score"] < block["interval"][1]
 
 
+@pytest.mark.slow
 def test_folds_are_each_predicted_from_the_others_and_shuffled_labels_give_chance(embeddings, capfd):
     folds, labels, shuffled = np.arange(240) % 3, np.array(CHARGES), random.Random(0).sample(CHARGES, 240)
     tables = [

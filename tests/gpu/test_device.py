@@ -18,7 +18,7 @@ from plmflow.training.ranks import Rank
 from support.brief_training import small_model, train_briefly
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-pytestmark = pytest.mark.xdist_group("devices")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("devices")]
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,6 @@ def test_bf16_reaches_attention_and_stays_far_within_the_gpus_tolerance(run_on, 
     assert losses == pytest.approx(run_on(0, architecture)[0], abs=0.005)
 
 
-@pytest.mark.slow
 def test_the_start_up_check_refuses_a_kernel_that_attends_across_proteins(caplog):
     def leaky(packed, *tensors):
         return replace(packed, runs=[(1, len(packed.tokens))]).attend_plainly(*tensors)

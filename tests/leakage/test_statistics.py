@@ -38,6 +38,7 @@ def two_models(rng, gain=0.0, proteins=400):
     return domains, rng.binomial(domains, chances)
 
 
+@pytest.mark.slow
 def test_p_values_are_uniform_under_the_null():
     rng = np.random.default_rng(0)
     trials = [resample(*two_models(rng), key, replicates=300) for key in range(400)]

@@ -85,6 +85,7 @@ def test_a_streak_is_the_latest_unbroken_run(tmp_path):
         assert {row[0]: row[2] for row in rows_of(union.records(connection))} == {"kept": 7, "p": 2}
 
 
+@pytest.mark.slow
 def test_threads_runs_and_the_papers_partition_count_change_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(ingest, "_RUN_BYTES", 2000)
     releases = [[(f"p{n}", protein(n)) for n in numbers] for numbers in (range(300), range(100, 400))]

@@ -110,6 +110,7 @@ def refusals(tmp_path_factory):
     return dict(map(json.loads, done.stdout.splitlines()))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps a process's mapped memory")
 def test_each_limit_refuses_within_a_gibibyte(refusals):
     assert {name: refusals.get(name) for name, (_, cause) in CASES.items() if cause not in refusals.get(name, "")} == {}
